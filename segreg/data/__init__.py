@@ -1,0 +1,1 @@
+"""From users' frames and formulas to a frozen numeric design, and back to their labels."""

@@ -1,0 +1,130 @@
+"""The numeric design of a call: ordered, complete, scaled, and tied to the user's labels."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from segreg.data.axis import Axis, read_axis, read_clock
+from segreg.data.columns import read_numbers
+from segreg.data.encoder import Encoder, learn
+from segreg.data.formula import read_formula
+from segreg.data.scaling import Scaling
+from segreg.data.table import lookup, row_label
+from segreg.errors import DataError, OptionError
+from segreg.kernels.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows that are fitted, in the order of ``axis`` and in inner units.
+
+    Attributes
+    ----------
+    index, rows
+        The input's index, and each row's position in it.
+    times
+        Each row's rank in time; rows of one date share it.
+    timed
+        False if the order of time is unknown, and ``times`` only follow the input.
+    weight_scale
+        The largest of the user's weights, which the inner ones are divided by.
+    """
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    weight_scale: float
+    weights_name: str | None
+    scaling: Scaling
+    encoder: Encoder
+    axis: Axis
+    index: pd.Index
+    rows: Ints
+    times: Ints
+    timed: bool
+
+    @property
+    def resolution(self) -> float:
+        """The size of an inner residual that rounding alone can cause, in the data or a fit."""
+        return self.scaling.resolution + 2 * float(np.finfo(float).eps) * len(self.y) ** 0.5
+
+    def outer_loss(self, value: float, power: float) -> float:
+        """Return an inner objective in the user's units."""
+        return float(value * np.float64(self.scaling.y_scale) ** power * self.weight_scale)
+
+    def read_x(self, frame: pd.DataFrame) -> Floats:
+        """Return the inner regressors of new rows, with NaN in the rows that lack a value."""
+        x = np.full((len(frame), self.x.shape[1]), np.nan)
+        if len(frame):
+            encoded = self.encoder.encode(frame)
+            x[encoded.rows] = self.scaling.inner_x(encoded.x)
+        return x
+
+    def series(self, values: np.ndarray, name: str) -> pd.Series:
+        """Return one value per fitted row, under the input's labels and in its order."""
+        spread, fitted = np.empty(len(self.index), values.dtype), np.zeros(len(self.index), bool)
+        spread[self.rows], fitted[self.rows] = values, True
+        index = self.index if fitted.all() else self.index[fitted]
+        return pd.Series(spread[fitted], index=index, name=name, copy=False)
+
+
+def build_design(frame: pd.DataFrame, text: object, along: object, weights: object) -> Design:
+    """Evaluate a formula in time order, drop incomplete rows, and sort the rest by the axis."""
+    if len(frame) == 0:
+        raise DataError("The data has 0 rows.")
+    axis = read_axis(frame, along)
+    usable = np.asarray(axis.values.notna())
+    row_weights = _read_weights(frame, weights)
+    usable = usable & ~np.isnan(row_weights)
+    spare = [str(name) for name in frame.columns if name not in (*axis.source, weights)]
+    formula = read_formula(text, spare)
+    clock = read_clock(frame, axis, formula.regressors)
+    if clock is None:
+        rows = np.arange(len(frame))
+    else:
+        rows = np.flatnonzero(clock.values.notna())
+        rows = rows[np.argsort(clock.keys[rows], kind="stable")]
+    encoder, encoded = learn(frame, formula, clock, rows, usable)
+    x, y, rows = encoded.x, encoded.y, encoded.rows
+    if len(rows) == 0 or not row_weights[rows].any():
+        raise DataError(f"None of the {len(frame)} rows has all its values and a positive weight.")
+
+    keys = axis.keys[rows]
+    if not (keys[1:] > keys[:-1]).all():
+        # Rows with one value on the axis follow their content, not the input's order.
+        content = y + x @ np.sqrt(np.arange(2.0, x.shape[1] + 2))
+        order = np.lexsort((content, keys))
+        x, y, rows = x[order], y[order], rows[order]
+    scaling = Scaling.of(x, y, encoder.groups())
+    weight_scale = float(row_weights[rows].max())
+    return Design(
+        x=scaling.inner_x(x),
+        y=scaling.inner_y(y),
+        weights=row_weights[rows] / weight_scale,
+        weight_scale=weight_scale,
+        weights_name=None if weights is None else str(weights),
+        scaling=scaling,
+        encoder=encoder,
+        axis=axis.take(rows),
+        index=frame.index,
+        rows=rows,
+        times=np.argsort(np.argsort(rows)) if clock is None else clock.take(rows).ranks(),
+        timed=clock is not None,
+    )
+
+
+def _read_weights(frame: pd.DataFrame, name: object) -> Floats:
+    if name is None:
+        return np.ones(len(frame))
+    if not isinstance(name, Hashable):
+        raise OptionError("weights= takes the name of a column, not its values.")
+    weights = read_numbers(lookup(frame, name, "weights"), str(name), frame.index).astype(float)
+    if (weights < 0).any():
+        row = int((weights < 0).argmax())
+        raise DataError(
+            f"Column {name!r} is {weights[row]:g} at row {row_label(frame.index, row)}, "
+            "but weights cannot be negative."
+        )
+    return weights

@@ -1,0 +1,153 @@
+"""From ``min_size`` and ``breaks``, in the user's terms, to the splits that are allowed."""
+
+import datetime
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from segreg.data.design import Design
+from segreg.data.table import row_label
+from segreg.errors import OptionError, between, whole
+from segreg.kernels.arrays import Ints
+from segreg.problem.structures import Segments
+
+
+@dataclass(frozen=True)
+class MinSize:
+    """The least that a regime must hold: some rows, and perhaps a stretch of time."""
+
+    rows: int
+    duration: Any = None
+    spelling: str = ""
+
+    def __str__(self) -> str:
+        return self.spelling or f"{self.rows:,} row{'s' * (self.rows != 1)}"
+
+
+def read_min_size(min_size: object, design: Design, default: int) -> MinSize:
+    """Read a number of rows, a share of them or a duration."""
+    n, q = design.x.shape
+    if min_size is None:
+        return MinSize(default)
+    if isinstance(min_size, str | datetime.timedelta | np.timedelta64 | pd.offsets.BaseOffset):
+        if not isinstance(
+            design.axis.values, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex
+        ):
+            raise OptionError(
+                f"min_size={min_size!r} is a duration, but the order ({design.axis.name}) is not "
+                "one of dates. Give a number of rows."
+            )
+        return MinSize(q + 1, _read_duration(min_size), str(min_size))
+    if isinstance(min_size, numbers.Integral):
+        return MinSize(whole("min_size", min_size, 1))
+    return MinSize(max(int(between("min_size", min_size, 0, 1, open=True) * n + 1e-9), 1))
+
+
+def _read_duration(duration: Any) -> Any:
+    """Return a fixed length of time, or a number of calendar months."""
+    if isinstance(duration, str):
+        count, unit = duration.rstrip("YQMES") or "1", duration.lstrip("0123456789")[:1]
+        if count.isdigit() and unit in ("Y", "Q", "M"):
+            return pd.DateOffset(months=int(count) * {"Y": 12, "Q": 3, "M": 1}[unit])
+    elif isinstance(duration, pd.offsets.BaseOffset):
+        return duration
+    try:
+        return pd.Timedelta(duration)
+    except ValueError as error:
+        raise OptionError(
+            f"min_size={duration!r} is not a duration such as '36h', '90D', '6M' or '2Y'."
+        ) from error
+
+
+def default_rows(n: int, q: int) -> int:
+    """Return the default ``min_size`` of segments: 15% of short series, 30 rows of long ones."""
+    return max(q + 1, min(15 * n // 100, max(30, 5 * q)))
+
+
+def free_segments(design: Design, min_size: MinSize) -> Segments:
+    """Return the splits between different values of the axis that respect ``min_size``."""
+    n, q = design.x.shape
+    if min_size.rows < q:
+        raise OptionError(
+            f"min_size={min_size.rows} allows regimes with fewer rows than their {q} "
+            f"coefficients. Use min_size>={q + 1}."
+        )
+    keys = design.axis.keys
+    cuts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1], [True])))
+    # Rows of weight 0 keep their place but tell nothing, so a regime needs q others.
+    counted = np.concatenate(([0], np.cumsum(design.weights > 0)))[cuts]
+    reach = np.searchsorted(cuts, cuts + min_size.rows)
+    if counted[-1] < n:
+        reach = np.maximum(reach, np.searchsorted(counted, counted + q))
+    if min_size.duration is not None:
+        times = _starts_and_end(design.axis.values[cuts[:-1]])
+        # Months of different lengths can move a later start to an earlier end.
+        reach = np.maximum.accumulate(
+            np.maximum(reach, times.searchsorted(times + min_size.duration))
+        )
+    return Segments(cuts, reach)
+
+
+def _starts_and_end(dates: Any) -> Any:
+    """Return when each date begins, and then when the last one ends."""
+    if isinstance(dates, pd.PeriodIndex):
+        return dates.append(dates[-1:] + 1).to_timestamp()
+    if len(dates) == 1:
+        return dates.append(dates)
+    gaps = dates[-14:].diff()[1:]
+    return dates.append(
+        dates[-1:] + gaps[gaps <= 1.12 * gaps.min()].max()
+    )  # a month, at its longest
+
+
+def check_capacity(segments: Segments, k: int, min_size: MinSize, q: int) -> None:
+    """Refuse more regimes than the data has room for."""
+    most, n = segments.capacity(k), int(segments.cuts[-1])
+    if most == k:
+        return
+    if most == 0:
+        raise OptionError(
+            f"A regime with {q} coefficients needs at least {min_size}, but there are {n:,} "
+            "rows in all. Use fewer terms, a smaller min_size or more data."
+        )
+    need = f"need {k * min_size.rows:,} rows, but there are {n:,}"
+    if k * min_size.rows <= n:
+        need = f"do not fit in {n:,} rows on {segments.units:,} distinct dates or values"
+    raise OptionError(
+        f"k={k} regimes of at least {min_size} {need}. Use k<={most} or a smaller min_size."
+    )
+
+
+def known_segments(design: Design, breaks: Any, min_size: MinSize) -> Segments:
+    """Return the one split whose regimes start at, or first after, the labels ``breaks``."""
+    axis = design.axis
+    single = isinstance(breaks, str) or not isinstance(breaks, Iterable)
+    single = single or (isinstance(breaks, tuple) and isinstance(axis.labels, pd.MultiIndex)
+                        and not isinstance(breaks[0], tuple))  # fmt: skip
+    labels = pd.Index([breaks] if single else list(breaks))
+    free = free_segments(design, min_size)
+    check_capacity(free, 1, min_size, design.x.shape[1])
+    starts: Ints = np.zeros(0, dtype=np.int64)
+    for position in range(len(labels)):
+        value = axis.place(pd.Index(labels[position : position + 1].tolist()), "breaks")
+        start = 0 if value.hasnans else int((axis.values < value[0]).sum())
+        if not 0 < start < len(axis.values):
+            raise OptionError(
+                f"The break {row_label(labels, position)} is not inside the data, which runs "
+                f"from {row_label(axis.labels, 0)} to {row_label(axis.labels[-1:], 0)}. "
+                "A break is the first label of a new regime."
+            )
+        starts = np.append(starts, start)
+    cuts = np.sort(np.append(starts, [0, len(axis.values)]))
+    units = np.searchsorted(free.cuts, cuts)
+    for regime in np.flatnonzero(free.reach[units[:-1]] > units[1:]):
+        raise OptionError(
+            f"breaks leaves {cuts[regime + 1] - cuts[regime]} rows for the regime from "
+            f"{row_label(axis.labels, cuts[regime])}, which has {design.x.shape[1]} coefficients "
+            f"and needs at least {min_size}. Move or drop a break."
+        )
+    return Segments.at(cuts)

@@ -1,0 +1,1 @@
+"""Statistics on top of solutions: covariances, tests and the choice of k."""

@@ -1,0 +1,175 @@
+"""The choice of the number of regimes. docs/methods.md gives the formulas."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from segreg.inference.regimes import Regime, split_regimes
+from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.problem import Problem, Solution
+from segreg.search.budget import SECOND
+from segreg.solve.options import Options
+from segreg.solve.run import Outcome, Run, start
+
+_SCOUTING_WORK = 0.1 * SECOND
+_SCREENING_WORK = 2.5 * SECOND
+_MOST_CORRELATION = 0.999
+_PERSISTENCE_PRICE = 6.0
+
+
+def _bic(n: int, q: int, k: int) -> float:
+    return n * (1 + math.log(2 * math.pi)) + k * (q + 1) * math.log(n)
+
+
+def _lwz(n: int, q: int, k: int) -> float:
+    size = k * (q + 1) - 1
+    return n * math.log(n / max(n - size, 1)) + size * 0.299 * math.log(n) ** 2.1
+
+
+def _auto(n: int, q: int, k: int) -> float:
+    price = (q + 1) * max(math.log(n) - 2.5, 0.5) + 6.5
+    return k * price * n / max(n - k * (q + 1), 1)
+
+
+PENALTIES: dict[str, Callable[[int, int, int], float]] = {"auto": _auto, "bic": _bic, "lwz": _lwz}
+"""What each rule adds to ``n log(ssr / n)`` for n rows, q coefficients and k regimes."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One k that was tried, with its losses in inner units."""
+
+    k: int
+    objective: float
+    bound: float
+    status: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How k was chosen.
+
+    Attributes
+    ----------
+    most
+        The largest k that was allowed.
+    undecided
+        The k that the search had no time or effort left to rule out.
+    """
+
+    rule: str
+    most: int
+    trials: tuple[Trial, ...]
+    undecided: tuple[int, ...]
+
+
+def criterion(problem: Problem, rule: str, k: int, ssr: float) -> float:
+    """Return a rule's value in inner units. An exact fit counts as one at the rounding level."""
+    n, q = np.count_nonzero(problem.weights), problem.x.shape[1]
+    return float(n * math.log(max(ssr, problem.floor) / n) + PENALTIES[rule](int(n), q, k))
+
+
+def choose_k(
+    problem: Problem, rule: str, most: int, times: Ints, options: Options
+) -> tuple[Outcome, Choice]:
+    """Return the best fit with up to ``most`` regimes under ``rule``."""
+    n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
+    ks = list(range(1, most + 1))
+    penalties = {k: PENALTIES[rule](n, q, k) / n for k in ks}
+    with start(problem, ks, options) as run:
+        if rule == "auto":
+            penalties = _screen(run, penalties, times)
+        else:
+            run.search.run(penalties)
+
+        def trial(solution: Solution) -> Trial:
+            score = criterion(problem, rule, solution.k, solution.objective)
+            if rule == "auto" and solution.objective > problem.floor:
+                score = _robust_score(problem, solution, times)
+            return Trial(solution.k, solution.objective, solution.bound, solution.status, score)
+
+        trials: dict[int, Trial] = {}
+        with run.budget.stoppable():
+            work = 80.0 * n * (q + 1)
+            batches = [ks] if work < 1e6 else [[k] for k in ks]
+            scored = run.budget.map_counted(
+                lambda batch: [trial(run.solution(k)) for k in batch], batches, work
+            )
+            trials = {each.k: each for batch in scored for each in batch}
+        if trials:
+            best = min(ks, key=lambda k: trials[k].score)
+        else:  # no time to score them all: the search's own ranking decides
+            costs = run.search.costs
+            best = min(ks, key=lambda k: math.log(max(costs[k], problem.floor)) + penalties[k])
+        outcome = run.finish(best)
+    if best not in trials or trials[best].status != "optimal":
+        trials[best] = trial(outcome.solution)
+    bounds = {k: trials[k].bound if k in trials else 0.0 for k in ks if k != best}
+    beaten = trials[best].score - 1e-9 * n
+    undecided = [k for k in bounds if criterion(problem, rule, k, bounds[k]) < beaten]
+    if rule == "auto" and len(trials) == most:
+        undecided = []
+    return outcome, Choice(rule, most, tuple(trials.values()), tuple(undecided))
+
+
+def _screen(run: Run, penalties: dict[int, float], times: Ints) -> dict[int, float]:
+    """Search each k until it is proven, or loses at a price that allows for serial correlation.
+
+    A break in correlated noise saves more loss by chance, by the ratio of the long-run
+    variance to the variance. Proving such fits optimal would take long and change nothing.
+    """
+    with run.budget.at_most(_SCOUTING_WORK):
+        run.search.run(penalties)
+    residuals = run.solution(max(penalties)).residuals * np.sqrt(run.problem.weights)
+    correlation = max(_whiten(residuals, times)[1], 0.0)
+    ratio = (1 + correlation) / (1 - correlation)
+    penalties = {k: min(penalty * ratio, 100.0) for k, penalty in penalties.items()}
+    with run.budget.at_most(_SCREENING_WORK):
+        run.search.run(penalties)
+    return penalties
+
+
+def _whiten(errors: Floats, times: Ints) -> tuple[Floats, float]:
+    """Return errors less what the previous date's mean error predicts, and that slope."""
+    means = np.bincount(times, errors) / np.bincount(times)
+    previous = np.append(0.0, means)[times]
+    spread = previous @ previous
+    slope = float(errors @ previous / spread) if spread > 0 else 0.0
+    slope = min(max(slope, -_MOST_CORRELATION), _MOST_CORRELATION)
+    whitened = errors - slope * previous
+    whitened[times == 0] -= (1 - math.sqrt(1 - slope**2)) * means[0]
+    return whitened, slope
+
+
+def _robust_score(problem: Problem, solution: Solution, times: Ints) -> float:
+    """Return the "auto" criterion, which allows for serial correlation and unequal variances."""
+    whitened, correlation = _whiten(solution.residuals * np.sqrt(problem.weights), times)
+    regimes = split_regimes(problem, solution, times)
+    errors = [regime.unshrunk(whitened[regime.rows]) for regime in regimes]
+    n, q, k = sum(map(len, errors)), problem.x.shape[1], solution.k
+    variance = max(sum(each @ each for each in errors), problem.floor) / n
+    # A regime whose coefficients are noisier than average gains more by chance, and pays more.
+    noise = [
+        max(regime.leverage @ each**2 / variance / q, 1.0)
+        for regime, each in zip(regimes, errors, strict=True)
+    ]
+    clustering = _design_effect(regimes, errors) if times.max() + 1 < len(times) else 1.0
+    surcharge = (clustering * sum(noise) / k - 1) * _auto(n, q, k)
+    persistence = -_PERSISTENCE_PRICE * math.log(1 - max(correlation, 0.0) ** 2)
+    return criterion(problem, "auto", k, float(whitened @ whitened)) + surcharge + persistence
+
+
+def _design_effect(regimes: list[Regime], errors: list[Floats]) -> float:
+    """Return how much shocks that a date's rows share inflate the coefficients' variance.
+
+    The coefficients that they inflate most count most, since those make the false breaks.
+    """
+    together, apart = np.zeros((2, len(regimes[0].fit.identified)))
+    for regime, each in zip(regimes, errors, strict=True):
+        together[regime.fit.identified] += len(each) * np.square(regime.scores(each)).sum(axis=0)
+        apart[regime.fit.identified] += len(each) * (each**2 @ regime.basis**2)
+    ratios = np.maximum(together[apart > 0] / apart[apart > 0], 1.0)
+    return float(ratios @ ratios / ratios.sum()) if len(ratios) else 1.0

@@ -1,0 +1,1 @@
+"""Compiled array code. Each module is imported, and compiled, only when it is needed."""

@@ -1,0 +1,1 @@
+"""What is to be solved, as frozen numbers, and the one function that checks an answer."""

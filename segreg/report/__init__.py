@@ -1,0 +1,1 @@
+"""Summaries and tables, made from frames."""

@@ -1,0 +1,147 @@
+"""A statsmodels ``Summary`` whose cells stay text in every format."""
+
+import csv
+import html
+import io
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.table import SimpleTable
+
+WIDTH = 78
+_LATEX = str.maketrans(
+    {
+        **{char: "\\" + char for char in "#$%&_{}"},
+        **{char: f"${char}$" for char in "<>|"},
+        **{char: "{" + char + "}" for char in "[]*"},  # these could pass for options of \\
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One table of a summary; ``align`` has an "l" or "r" for each column."""
+
+    rows: list[list[str]]
+    align: str
+    header: list[str] | None = None
+    title: str | None = None
+
+    def table(self, escape: Callable[[str], str] = str) -> SimpleTable:
+        """Return the section as a statsmodels table."""
+        return SimpleTable(
+            [[escape(cell) for cell in row] for row in self.rows],
+            headers=self.header and [escape(cell) for cell in self.header],
+            title=self.title and escape(self.title),
+        )
+
+    def lines(self) -> list[str]:
+        """Return the section as plain text, wrapping its widest columns if it must."""
+        rows = [self.header, *self.rows] if self.header else self.rows
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        room = WIDTH - 2 * (len(widths) - 1)
+        while sum(widths) > room:
+            widths[widths.index(max(widths))] -= 1
+        growing = [i for i, side in enumerate(self.align) if side == "r"] or [0]
+        for _ in range(room - sum(widths)):  # even columns line up from table to table
+            widths[min(growing, key=widths.__getitem__)] += 1
+        lines = []
+        for row in rows:
+            parts = map(_wrap, row, widths)
+            for line in zip_longest(*parts, fillvalue=""):
+                cells = zip(line, widths, self.align, strict=True)
+                padded = (
+                    text.ljust(n) if side == "l" else text.rjust(n) for text, n, side in cells
+                )
+                lines.append("  ".join(padded).rstrip())
+            if row is self.header:
+                lines.append("-" * WIDTH)
+        return [*_wrap(self.title, WIDTH), *lines] if self.title else lines
+
+
+class Document(Summary):  # type: ignore[misc]
+    """A title, tables and notes, as text, HTML, LaTeX or CSV."""
+
+    def __init__(self, title: str, sections: list[Section], notes: list[str]) -> None:
+        super().__init__()
+        self._title, self._sections = title, sections
+        self.tables = [section.table() for section in sections]
+        self.add_extra_txt(notes)
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    @property
+    def _notes(self) -> list[str]:
+        return str(self.extra_txt).splitlines()
+
+    def as_text(self) -> str:
+        """Return plain text of at most 78 columns."""
+        lines = [self._title.center(WIDTH).rstrip(), "=" * WIDTH]
+        for section in self._sections:
+            lines += [*section.lines(), "=" * WIDTH]
+        for note in self._notes:
+            lines += textwrap.wrap(note, WIDTH, initial_indent="* ", subsequent_indent="  ")
+        return "\n".join(lines)
+
+    def as_html(self) -> str:
+        """Return HTML tables."""
+        tables = [section.table(html.escape).as_html() for section in self._sections]
+        notes = [f"<p>{html.escape(note)}</p>" for note in self._notes]
+        return "\n".join([f"<p><strong>{html.escape(self._title)}</strong></p>", *tables, *notes])
+
+    def as_latex(self) -> str:
+        """Return LaTeX tables, which need the booktabs package."""
+        parts = [rf"\textbf{{{_latex(self._title)}}}"]
+        for section in self._sections:
+            header = [section.header] if section.header else []
+            rows = [" & ".join(map(_latex, row)) + r" \\" for row in header + section.rows]
+            title = (
+                rf"\multicolumn{{{len(section.align)}}}{{l}}{{{_latex(section.title or '')}}} \\"
+            )
+            lines = [
+                rf"\begin{{tabular}}{{{section.align}}}",
+                *([title] if section.title else []),
+                r"\toprule",
+                *([rows.pop(0), r"\midrule"] if header else []),
+                *rows,
+                r"\bottomrule",
+                r"\end{tabular}",
+            ]
+            parts.append("\n".join(lines))
+        tables = "\n\n\\medskip\n".join(parts)
+        return "\n\n".join(
+            [f"\\begin{{center}}\n{tables}\n\\end{{center}}", *map(_latex, self._notes)]
+        )
+
+    def as_csv(self) -> str:
+        """Return comma-separated rows, with an empty one between tables."""
+        rows = [[self._title]]
+        for section in self._sections:
+            heads = [row for row in ([section.title or ""], section.header or []) if any(row)]
+            rows += [[], *heads, *section.rows]
+        rows += [[], *([note] for note in self._notes)]
+        output = io.StringIO()
+        csv.writer(output, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+        return output.getvalue()
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    return [text] if len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
+
+
+def _latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def _inert(cell: str) -> str:
+    """Keep a spreadsheet from running a cell as a formula."""
+    number = re.fullmatch(r"[+-]?[\d.]+(e[+-]\d+)?", cell)
+    return "'" + cell if cell.startswith(tuple("=+-@\t\r")) and not number else cell

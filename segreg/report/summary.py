@@ -1,0 +1,55 @@
+"""The layout of a fit's summary."""
+
+from collections.abc import Mapping
+from itertools import zip_longest
+
+import numpy as np
+import pandas as pd
+
+from segreg.report.document import Document, Section
+
+
+def number(value: float) -> str:
+    """Return a number in at most 10 characters, with at least 4 significant digits."""
+    if np.isnan(value):
+        return "nan"
+    size = abs(value)
+    if size != 0 and not 1e-3 <= size < 1e7:
+        return f"{value:.3e}"
+    return f"{value:.{4 if size == 0 else int(np.clip(4 - np.floor(np.log10(size)), 0, 6))}f}"
+
+
+def summarise(
+    title: str,
+    facts: tuple[Mapping[str, str], Mapping[str, str]],
+    regimes: pd.DataFrame,
+    headings: list[str],
+    coefficients: pd.DataFrame,
+    notes: list[str],
+) -> Document:
+    """Lay out two columns of facts, the regimes, and each regime's coefficients.
+
+    ``coefficients`` has the columns regime and term, then those to be shown.
+    """
+    pairs = zip_longest(*(side.items() for side in facts), fillvalue=("", ""))
+    top = [[a and f"{a}:", b, c and f"{c}:", d] for (a, b), (c, d) in pairs]
+    sections = [Section(top, "lrlr"), _section(regimes.reset_index())]
+    for (_, table), heading in zip(coefficients.groupby("regime"), headings, strict=True):
+        shown = table.drop(columns="regime").rename(columns={"term": ""})
+        known = [i < 2 or shown.iloc[:, i].notna().any() for i in range(shown.shape[1])]
+        sections.append(_section(shown.loc[:, known], heading))
+    return Document(title, sections, notes)
+
+
+def _section(table: pd.DataFrame, title: str | None = None) -> Section:
+    columns = [_cells(str(name), column) for name, column in table.items()]
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return Section(rows, "l" + "r" * (len(columns) - 1), list(map(str, table.columns)), title)
+
+
+def _cells(name: str, column: pd.Series) -> list[str]:
+    if name.startswith("P>"):
+        return [f"{value:.3f}" for value in column]
+    if name in ("t", "z"):
+        return [f"{value:.2f}" if abs(value) < 1e5 else f"{value:.0e}" for value in column]
+    return [number(value) if column.dtype.kind == "f" else str(value) for value in column]

@@ -1,0 +1,1 @@
+"""The read-only objects that users hold."""

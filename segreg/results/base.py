@@ -1,0 +1,260 @@
+"""What every result has, whatever its structure."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from segreg.inference.selection import criterion
+from segreg.problem.problem import Problem
+from segreg.problem.structures import Segments
+from segreg.results.prediction import Predictions
+from segreg.solve.options import Options
+from segreg.solve.run import solve
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from statsmodels.iolib.summary import Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Predictions):
+    """A fitted model, as ``segreg.fit`` returns it. docs/results.md lists its attributes.
+
+    Examples
+    --------
+    >>> import segreg
+    >>> from statsmodels.datasets import nile
+    >>> res = segreg.fit(nile.load_pandas().data, "volume ~ 1", along="year")
+    >>> res.coef.round(1).to_dict()
+    {'Intercept': {0: 1097.8, 1: 850.0}}
+    >>> res.status
+    'optimal'
+    """
+
+    _options: Options
+
+    @abstractmethod
+    def _describe(self) -> tuple[str, dict[str, str], dict[str, str]]:
+        """Return the summary's title, its facts on the model, and its measures of fit."""
+
+    @abstractmethod
+    def _spans(self) -> dict[str, pd.Index]:
+        """Return the columns of ``regimes`` that say where each regime lies."""
+
+    @abstractmethod
+    def _notes(self) -> list[str]:
+        """Return what a reader of the summary should know about this structure's fit."""
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows that were fitted."""
+        return len(self._design.y)
+
+    @property
+    def labels(self) -> pd.Series:
+        """Each fitted row's regime, from 0 to ``k - 1``, in the input's order."""
+        return self._design.series(self._solution.labels, "regime")
+
+    @property
+    def regimes(self) -> pd.DataFrame:
+        """One row per regime, with its extent, number of rows and loss."""
+        problem, residuals = self._problem, self._solution.residuals
+        members = self._solution.members()
+        losses = [problem.loss.value(residuals[rows], problem.weights[rows]) for rows in members]
+        columns = {name: labels.to_flat_index() for name, labels in self._spans().items()}
+        sizes = {"nobs": list(map(len, members)), "loss": list(map(self._outer, losses))}
+        return pd.DataFrame({**columns, **sizes}, self._regime_index)
+
+    @property
+    def objective(self) -> float:
+        """The loss on all rows."""
+        return self._outer(self._solution.objective)
+
+    @property
+    def bound(self) -> float:
+        """A value that no fit's loss is below."""
+        return self._outer(self._solution.bound)
+
+    @property
+    def gap(self) -> float:
+        """``(objective - bound) / objective``."""
+        return self._solution.gap
+
+    @property
+    def status(self) -> str:
+        """``"optimal"`` if it is proven that no fit is better, else ``"feasible"``."""
+        return self._solution.status
+
+    @property
+    def method(self) -> str:
+        """The method that found the fit."""
+        return self._outcome.method
+
+    @property
+    def solver(self) -> str | None:
+        """The solver that the method used, if any."""
+        return self._outcome.solver
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less its fitted value."""
+        return self._design.series(self._solution.residuals * self._design.scaling.y_scale, "resid")
+
+    @property
+    def distances(self) -> pd.Series:
+        """Each row's distance from its regime's fit."""
+        return self.resid.abs().rename("distance")
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """Each row's value under its own regime."""
+        fitted = self._design.scaling.outer_y(self._design.y - self._solution.residuals)
+        return self._design.series(fitted, self._design.encoder.response)
+
+    @property
+    def ssr(self) -> float:
+        """The weighted sum of squared residuals."""
+        return self._design.outer_loss(self._inner_ssr, 2)
+
+    @property
+    def rsquared(self) -> float:
+        """The share of variance explained; uncentred without an intercept, as in statsmodels."""
+        y, weights = self._design.y, self._design.weights
+        centre = np.average(y, weights=weights) if self._design.scaling.constant.any() else 0.0
+        total = float(weights @ (y - centre) ** 2)
+        exact = total <= weights.sum() * self._design.resolution**2
+        return math.nan if exact else 1 - self._inner_ssr / total
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, counting each break and the variance."""
+        return self._outer_score(criterion(self._problem, "bic", self.k, self._inner_ssr))
+
+    @cached_property
+    def gcod(self) -> float:
+        """The share of the loss of one constant that the fit saves."""
+        whole = Segments.at(np.array([0, self.nobs]))
+        return self._saving(replace(self._problem, structure=whole), 1)
+
+    @cached_property
+    def gcod_regimes(self) -> float:
+        """The share that it saves of the loss of the best ``k`` constants in its structure."""
+        return self._saving(self._problem, self.k)
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """Return a statsmodels ``Summary``, with ``1 - alpha`` confidence intervals."""
+        from segreg.report.summary import number, summarise
+
+        title, model, measures = self._describe()
+        left = {"Dep. variable": self._design.encoder.response, "Observations": f"{self.nobs:,}"}
+        if dropped := len(self._design.index) - self.nobs:
+            left["Rows dropped"] = f"{dropped:,} (missing values)"
+        if self._design.weights_name is not None:
+            left["Weights"] = self._design.weights_name
+        right = {
+            "Status": self.status,
+            "Method": ", ".join(filter(None, [self.method, self.solver])),
+            "Loss": self._problem.loss.name,
+            "Objective": number(self.objective),
+            "Gap": f"{self.gap:.2g}",
+        }
+        statistic = "z" if np.isinf(self._df).any() else "t"
+        shown = [
+            "coef",
+            "std err",
+            statistic,
+            f"P>|{statistic}|",
+            f"[{alpha / 2:g}",
+            f"{1 - alpha / 2:g}]",
+        ]
+        table = self.tidy(alpha).set_axis(["regime", "term", *shown], axis=1)
+        spans = {name: _as_text(labels) for name, labels in self._spans().items()}
+        headings = [
+            ": ".join(
+                filter(None, [f"Regime {j}", " to ".join(each[j] for each in spans.values())])
+            )
+            for j in range(self.k)
+        ]
+        notes = [*self._search_notes(), *self._notes(), *self._coefficient_notes()]
+        facts = ({**left, **model}, {**right, **measures})
+        return summarise(title, facts, self.regimes.assign(**spans), headings, table, notes)
+
+    def to_xarray(self) -> "xr.Dataset":
+        """Return coefficients over (regime, term), and labels and residuals over the rows."""
+        import xarray as xr
+
+        dims, labels = ("regime", "term"), self.labels
+        row = str(labels.index.name or "obs")
+        dataset = xr.Dataset(
+            {
+                "coef": (dims, self.coef.to_numpy()),
+                "bse": (dims, self.bse.to_numpy().reshape(self.k, -1)),
+                **{str(name): ("regime", column.array) for name, column in self.regimes.items()},
+                "labels": (row, labels.to_numpy()),
+                "fittedvalues": (row, self.fittedvalues.to_numpy()),
+                "resid": (row, self.resid.to_numpy()),
+            },
+            coords={"regime": np.arange(self.k), "term": self._design.encoder.terms},
+            attrs={"objective": self.objective, "bound": self.bound, "status": self.status},
+        )
+        if isinstance(labels.index, pd.MultiIndex):
+            return dataset.assign_coords(xr.Coordinates.from_pandas_multiindex(labels.index, row))
+        return dataset.assign_coords({row: labels.index})
+
+    @property
+    def _inner_ssr(self) -> float:
+        return float(self._design.weights @ self._solution.residuals**2)
+
+    def _outer(self, loss: float) -> float:
+        return self._design.outer_loss(loss, self._problem.loss.power)
+
+    def _outer_score(self, score: float) -> float:
+        """Return a criterion of the form ``n log(ssr) + ...`` in the user's units."""
+        design = self._design
+        shift = 2 * math.log(design.scaling.y_scale) + math.log(design.weight_scale)
+        return score + int(np.count_nonzero(design.weights)) * shift
+
+    def _saving(self, problem: Problem, k: int) -> float:
+        flat = replace(problem, x=np.ones((self.nobs, 1)))
+        base = solve(flat, k, Options(seed=self._options.seed, threads=self._options.threads))
+        loss = base.solution.objective
+        return 1 - self._solution.objective / loss if loss > problem.floor else math.nan
+
+    def _search_notes(self) -> list[str]:
+        if self.status != "feasible":
+            return []
+        unproven = f"Not proven optimal: another fit may have a loss as low as {self.bound:.8g}."
+        if self._outcome.stopped:
+            return [f"{unproven} The search was stopped by {self._outcome.stopped}."]
+        return [f"{unproven} A time_limit, in seconds, lets the search go on."]
+
+    def _coefficient_notes(self) -> list[str]:
+        notes = self._design.encoder.notes
+        if unknown := list(self.params.index[~self._identified.ravel()]):
+            listed = ", ".join(unknown[:8]) + (", ..." if len(unknown) > 8 else "")
+            notes.append(f"Not identified, being constant or collinear in the regime: {listed}.")
+        reasons = [spread.reason for spread in self._spreads]
+        for reason in dict.fromkeys(filter(None, reasons)):
+            which = [str(j) for j in range(self.k) if reasons[j] == reason]
+            where = "" if len(which) == self.k else f" for regime {', '.join(which)}"
+            notes.append(f"No standard errors{where}: {reason}.")
+        return notes
+
+
+def _as_text(labels: pd.Index) -> list[str]:
+    """Return labels as short as they can be: dates without midnight, years without ``.0``."""
+    if isinstance(labels, pd.MultiIndex):
+        levels = [_as_text(labels.get_level_values(i)) for i in range(labels.nlevels)]
+        return [" ".join(parts) for parts in zip(*levels, strict=True)]
+    if labels.dtype.kind == "f":
+        return [
+            np.format_float_positional(value, 10, fractional=False, trim="-") for value in labels
+        ]
+    if isinstance(labels, pd.DatetimeIndex) and labels.is_normalized:
+        return list(labels.strftime("%Y-%m-%d"))
+    return list(labels.astype(str))

@@ -1,0 +1,134 @@
+"""The result of a fit with consecutive regimes."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from segreg.data.segments import MinSize
+from segreg.data.table import row_label
+from segreg.errors import DataError
+from segreg.inference.covariance import Estimator, Spread
+from segreg.inference.selection import Choice, criterion
+from segreg.kernels.arrays import Floats, Ints
+from segreg.results.base import Results
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SegmentResults(Results):
+    """``Results`` whose regimes follow each other, with ``breaks`` and ``selection``."""
+
+    _estimator: Estimator
+    _min_size: MinSize
+    _choice: Choice | None
+    _known: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"<SegmentResults: {self._design.encoder.formula.text}, k={self.k}, along "
+            f"{self._design.axis.name}, breaks {self.breaks.to_flat_index().astype(str).tolist()}, "
+            f"{self.status}>"
+        )
+
+    @property
+    def breaks(self) -> pd.Index:
+        """The first label of each regime after the first."""
+        return self._design.axis.labels.take(self._edges[1:-1])
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """One row per k tried: its loss, bound and status, and the criteria; lower is better."""
+        own = {"k": self.k, **{key: getattr(self._solution, key) for key in _PROOF}}
+        trials = [own] if self._choice is None else list(map(asdict, self._choice.trials))
+        inner = pd.DataFrame(trials).set_index("k")
+        table = inner[_PROOF].assign(**{key: inner[key].map(self._outer) for key in _PROOF[:2]})
+        for rule in ("bic", "lwz"):
+            scores = (
+                criterion(self._problem, rule, each["k"], each["objective"]) for each in trials
+            )
+            table[rule] = list(map(self._outer_score, scores))
+        if self._choice is not None:
+            table[self._choice.rule] = inner["score"].map(self._outer_score)
+        return table.assign(chosen=table.index == self.k)
+
+    @property
+    def _edges(self) -> Ints:
+        return np.searchsorted(self._solution.labels, np.arange(self.k + 1))
+
+    def _spans(self) -> dict[str, pd.Index]:
+        labels, edges = self._design.axis.labels, self._edges
+        return {"start": labels.take(edges[:-1]), "end": labels.take(edges[1:] - 1)}
+
+    def _estimate_spreads(self) -> list[Spread]:
+        return self._estimator.estimate(self._regimes, self._design.resolution)
+
+    def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
+        axis = self._design.axis
+        if axis.given and frame.index.equals(self._design.index):
+            values = pd.Index(np.arange(len(frame)))  # labels may repeat, but positions do not
+        else:
+            values = axis.read(frame)
+        if axis.given:
+            self._check_same_rows(frame, x, values)
+        regimes = sum(np.asarray(values >= start) for start in axis.values[self._edges[1:-1]])
+        return np.where(values.isna()[:, None], np.nan, np.eye(self.k)[regimes])
+
+    def _check_same_rows(self, frame: pd.DataFrame, x: Floats, positions: pd.Index) -> None:
+        """Refuse new rows whose numbers merely start again from 0, as a new frame's do."""
+        found = self._design.axis.values.get_indexer(positions)
+        other = (found >= 0) & (np.abs(x - self._design.x[found]) > 1e-9).any(axis=1)
+        if other.any():
+            raise DataError(
+                f"The fit follows the order of the rows, and new row "
+                f"{row_label(frame.index, int(other.argmax()))} has a fitted row's label but "
+                "other values. Pass regime= (-1 is the last), or number new rows after the old."
+            )
+
+    def _describe(self) -> tuple[str, dict[str, str], dict[str, str]]:
+        how = "known breaks" if self._known else self._choice and f"chosen by {self._choice.rule}"
+        model = {
+            "Order": self._design.axis.name,
+            "Regimes": f"{self.k} ({how})" if how else str(self.k),
+            "min_size": str(self._min_size),
+            "Covariance": str(self._estimator),
+        }
+        measures = {"R-squared": f"{self.rsquared:.3f}", "BIC": f"{self.bic:.1f}"}
+        return "Segmented Regression Results", model, measures
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self._design.axis.given:
+            notes.append("Regimes follow the rows as given; a sorted table shows false breaks.")
+        if not self._design.timed:
+            notes.append("The order of time is unknown, so errors are taken in the input's order.")
+        if self._choice is not None:
+            notes += self._choice_notes(self._choice)
+        tight = self._problem.structure.tight(self._solution.labels)
+        if tight and self.k > 1 and not self._known:
+            notes.append(
+                f"At min_size: regime {', '.join(map(str, tight))}. A smaller min_size may move "
+                "its breaks."
+            )
+        if self.k > 1 and not all(spread.reason for spread in self._spreads):
+            notes.append(
+                "Standard errors take the breaks as known. A p-value tests whether a coefficient "
+                "is zero, not whether it changed."
+            )
+        return notes
+
+    def _choice_notes(self, choice: Choice) -> list[str]:
+        notes = []
+        if self.k == choice.most:
+            room = self._problem.structure.capacity(self.k + 1) > self.k
+            limit = "max_k" if room else "the most that min_size allows"
+            notes.append(
+                f"The choice of k stopped at {self.k}, {limit}. There may be more regimes."
+            )
+        if choice.undecided:
+            notes.append(
+                f"The search could not rule out k={', '.join(map(str, choice.undecided))}."
+            )
+        return notes
+
+
+_PROOF = ["objective", "bound", "status"]

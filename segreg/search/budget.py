@@ -1,0 +1,121 @@
+"""The effort, time and threads that one call may use."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+SECOND = 1.6e9
+"""Work is estimated from problem sizes, in nanoseconds of one core; this is a second of two."""
+
+_QUIET_SECONDS = 2.0
+
+
+class Stopped(Exception):  # noqa: N818
+    """The clock ran out or the user pressed Ctrl-C. Methods catch it and keep their best fit."""
+
+
+class Budget(ExitStack):
+    """What is left for the searches of one call; a context manager that owns their threads.
+
+    Without a time limit, only counted work ends a search, so the answer is the same on any
+    machine and any number of threads. With one, only the clock does.
+
+    Attributes
+    ----------
+    work
+        The work that may still be spent.
+    gap
+        The relative gap at which a search may stop.
+    stopped
+        What cut the search short, in words, if anything did.
+    """
+
+    def __init__(
+        self,
+        work: float,
+        time_limit: float | None = None,
+        gap: float = 0.0,
+        threads: int = 1,
+        progress: bool | None = False,
+    ) -> None:
+        super().__init__()
+        self.work = work if time_limit is None else math.inf
+        self.gap, self.threads = gap, threads
+        self.stopped: str | None = None
+        self._started = time.monotonic()
+        self._deadline = self._started + (math.inf if time_limit is None else time_limit)
+        self._pool = self.enter_context(ThreadPoolExecutor(threads))  # starts threads on demand
+        watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+        self._progress = watched if progress is None else progress
+        self._bar: Any = None
+        self._status = ""
+
+    def spend(self, work: float) -> None:
+        """Count work that is about to be done, unless the time is up."""
+        self.work -= work
+        now = time.monotonic()
+        if self.stopped is None and now >= self._deadline:
+            self.stopped = "the time limit"
+        if self.stopped is not None:
+            raise Stopped
+        if self._progress and now > self._started + _QUIET_SECONDS:
+            self._show(now - self._started)
+
+    def report(self, objective: float, bound: float) -> None:
+        """Tell the progress bar how far the proof has come."""
+        if 0 < objective < math.inf:
+            self._status = f"gap {max(1 - bound / objective, 0):.2g}"
+
+    def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        """Run short jobs on the threads, and return their results in order."""
+        if self.threads == 1 or len(jobs) == 1:
+            return [function(job) for job in jobs]
+        return list(self._pool.map(function, jobs))
+
+    def map_counted(
+        self, function: Callable[[Job], Result], jobs: Sequence[Job], work: float
+    ) -> list[Result]:
+        """Run many jobs of about ``work`` each, and look at the clock between batches."""
+        results, batch = [], self.threads * max(int(0.1 * SECOND / work), 1)
+        for first in range(0, len(jobs), batch):
+            part = jobs[first : first + batch]
+            self.spend(work * len(part))
+            results += self.map(function, part)
+        return results
+
+    @contextmanager
+    def stoppable(self) -> Iterator[None]:
+        """Leave the block quietly when the clock runs out or the user presses Ctrl-C."""
+        try:
+            yield
+        except Stopped:
+            pass
+        except KeyboardInterrupt:
+            self.stopped = "Ctrl-C"
+
+    @contextmanager
+    def at_most(self, work: float) -> Iterator[None]:
+        """Let the block spend no more than ``work``."""
+        total, share = self.work, min(work, self.work)
+        self.work = share
+        try:
+            yield
+        finally:
+            self.work = total - (share - self.work) if math.isfinite(total) else total
+
+    def _show(self, elapsed: float) -> None:
+        if self._bar is None:
+            from tqdm import tqdm
+
+            limit = self._deadline - self._started
+            layout = "segreg: {n:.0f} s {desc}" + (" |{bar}|" if math.isfinite(limit) else "")
+            self._bar = self.enter_context(tqdm(total=limit, bar_format=layout, leave=False))
+        self._bar.set_description_str(self._status, refresh=False)
+        self._bar.update(elapsed - self._bar.n)

@@ -1,0 +1,37 @@
+"""How to search, as the user asked for it."""
+
+import math
+from dataclasses import dataclass
+
+import numba
+
+from segreg.errors import OptionError, between, whole
+from segreg.search.budget import Budget
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of ``Model.fit`` that steer the search."""
+
+    method: str = "auto"
+    time_limit: float | None = None
+    gap: float | None = None
+    seed: int = 0
+    threads: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        whole("seed", self.seed, 0)
+        if self.time_limit is not None:
+            between("time_limit", self.time_limit, 0, math.inf)
+        if self.gap is not None and between("gap", self.gap, 0, 1) == 1:
+            raise OptionError("gap=1 would accept any fit. Give a share, such as 0.01 for 1%.")
+        if self.threads is not None:
+            whole("threads", self.threads, 1)
+        if self.progress not in (None, True, False):
+            raise OptionError(f"progress={self.progress!r} must be True, False or None.")
+
+    def budget(self, work: float) -> Budget:
+        """Start the clock; ``work`` is the effort allowed if there is no time limit."""
+        threads = self.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS  # the usable cores
+        return Budget(work, self.time_limit, self.gap or 0.0, threads, self.progress)
