@@ -17,7 +17,7 @@ from segreg.data.segments import (
 from segreg.data.table import read_frame
 from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
 from segreg.inference.covariance import Estimator
-from segreg.inference.selection import PENALTIES, choose_k
+from segreg.inference.selection import RULES, choose_k
 from segreg.problem.losses import read_loss
 from segreg.problem.problem import Problem
 from segreg.results.segments import SegmentResults
@@ -58,7 +58,7 @@ class Model:
         one_of("structure", "segments" if structure is None else structure, ["segments"])
         one_of("distance", distance, ["vertical"])
         chosen_loss, max_k = read_loss(loss), whole("max_k", max_k, 1)
-        self._k = one_of("k", k, PENALTIES) if isinstance(k, str) else whole("k", k, 1)
+        self._k = one_of("k", k, RULES) if isinstance(k, str) else whole("k", k, 1)
         frame = read_frame(data)
         if formula is None and isinstance(data, pd.Series):
             formula = f"`{frame.columns[0]}` ~ 1"
@@ -112,5 +112,13 @@ class Model:
         else:
             outcome, choice = solve(problem, self._k, options), None
         return SegmentResults(
-            design, problem, outcome, options, estimator, self._min_size, choice, self._known
+            design,
+            problem,
+            outcome,
+            options,
+            problem.structure,
+            estimator,
+            self._min_size,
+            choice,
+            self._known,
         )

@@ -113,10 +113,13 @@ class Axis:
         return pd.Index(numbers)
 
 
-def read_axis(frame: pd.DataFrame, along: object) -> Axis:
-    """Return the axis that ``along`` names, or that of the index."""
+def read_axis(frame: pd.DataFrame, along: object, *, strict: bool = True) -> Axis:
+    """Return the axis that ``along`` names, or that of the index.
+
+    Unless ``strict``, index levels whose order is unclear leave the rows as given.
+    """
     if along is None:
-        return _index_axis(frame.index)
+        return _index_axis(frame.index, strict=strict)
     if not isinstance(along, Hashable | list) or along in ((), []):
         raise OptionError("along= takes the name of a column or index level, not its values.")
     source = tuple(along) if isinstance(along, list | tuple) else (along,)

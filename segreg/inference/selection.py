@@ -36,6 +36,9 @@ def _auto(n: int, q: int, k: int) -> float:
 PENALTIES: dict[str, Callable[[int, int, int], float]] = {"auto": _auto, "bic": _bic, "lwz": _lwz}
 """What each rule adds to ``n log(ssr / n)`` for n rows, q coefficients and k regimes."""
 
+RULES = tuple(PENALTIES)
+"""The names that ``k`` can take."""
+
 
 @dataclass(frozen=True)
 class Trial:

@@ -32,6 +32,11 @@ class Problem:
     resolution: float
 
     @property
+    def is_least_squares(self) -> bool:
+        """Whether each regime's fit is plain least squares on its own rows."""
+        return self.loss.is_squares
+
+    @property
     def floor(self) -> float:
         """The objective at or below which a fit is exact."""
         return float(self.weights.sum() * self.resolution**self.loss.power)

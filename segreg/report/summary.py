@@ -3,20 +3,10 @@
 from collections.abc import Mapping
 from itertools import zip_longest
 
-import numpy as np
 import pandas as pd
 
 from segreg.report.document import Document, Section
-
-
-def number(value: float) -> str:
-    """Return a number in at most 10 characters, with at least 4 significant digits."""
-    if np.isnan(value):
-        return "nan"
-    size = abs(value)
-    if size != 0 and not 1e-3 <= size < 1e7:
-        return f"{value:.3e}"
-    return f"{value:.{4 if size == 0 else int(np.clip(4 - np.floor(np.log10(size)), 0, 6))}f}"
+from segreg.report.text import number
 
 
 def summarise(
@@ -25,9 +15,10 @@ def summarise(
     regimes: pd.DataFrame,
     headings: list[str],
     coefficients: pd.DataFrame,
+    tables: Mapping[str, pd.DataFrame],
     notes: list[str],
 ) -> Document:
-    """Lay out two columns of facts, the regimes, and each regime's coefficients.
+    """Lay out two columns of facts, the regimes, their coefficients, and further tables.
 
     ``coefficients`` has the columns regime and term, then those to be shown.
     """
@@ -38,6 +29,7 @@ def summarise(
         shown = table.drop(columns="regime").rename(columns={"term": ""})
         known = [i < 2 or shown.iloc[:, i].notna().any() for i in range(shown.shape[1])]
         sections.append(_section(shown.loc[:, known], heading))
+    sections += [_section(table.reset_index(), name) for name, table in tables.items()]
     return Document(title, sections, notes)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from segreg.inference.selection import criterion
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Segments
+from segreg.report.text import as_text, number
 from segreg.results.prediction import Predictions
 from segreg.solve.options import Options
 from segreg.solve.run import solve
@@ -39,8 +40,16 @@ class Results(Predictions):
     _options: Options
 
     @abstractmethod
-    def _describe(self) -> tuple[str, dict[str, str], dict[str, str]]:
-        """Return the summary's title, its facts on the model, and its measures of fit."""
+    def _describe(self) -> tuple[str, dict[str, str]]:
+        """Return the summary's title, and its facts on the structure."""
+
+    @abstractmethod
+    def _measures(self) -> dict[str, str]:
+        """Return the summary's measures of fit."""
+
+    def _tables(self, alpha: float) -> dict[str, pd.DataFrame]:
+        """Return further tables for the summary, by title."""
+        return {}
 
     @abstractmethod
     def _spans(self) -> dict[str, pd.Index]:
@@ -148,9 +157,9 @@ class Results(Predictions):
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """Return a statsmodels ``Summary``, with ``1 - alpha`` confidence intervals."""
-        from segreg.report.summary import number, summarise
+        from segreg.report.summary import summarise
 
-        title, model, measures = self._describe()
+        title, model = self._describe()
         left = {"Dep. variable": self._design.encoder.response, "Observations": f"{self.nobs:,}"}
         if dropped := len(self._design.index) - self.nobs:
             left["Rows dropped"] = f"{dropped:,} (missing values)"
@@ -173,7 +182,7 @@ class Results(Predictions):
             f"{1 - alpha / 2:g}]",
         ]
         table = self.tidy(alpha).set_axis(["regime", "term", *shown], axis=1)
-        spans = {name: _as_text(labels) for name, labels in self._spans().items()}
+        spans = {name: as_text(labels) for name, labels in self._spans().items()}
         headings = [
             ": ".join(
                 filter(None, [f"Regime {j}", " to ".join(each[j] for each in spans.values())])
@@ -181,8 +190,9 @@ class Results(Predictions):
             for j in range(self.k)
         ]
         notes = [*self._search_notes(), *self._notes(), *self._coefficient_notes()]
-        facts = ({**left, **model}, {**right, **measures})
-        return summarise(title, facts, self.regimes.assign(**spans), headings, table, notes)
+        facts = ({**left, **model}, {**right, **self._measures()})
+        regimes = self.regimes.assign(**spans)
+        return summarise(title, facts, regimes, headings, table, self._tables(alpha), notes)
 
     def to_xarray(self) -> "xr.Dataset":
         """Return coefficients over (regime, term), and labels and residuals over the rows."""
@@ -244,17 +254,3 @@ class Results(Predictions):
             where = "" if len(which) == self.k else f" for regime {', '.join(which)}"
             notes.append(f"No standard errors{where}: {reason}.")
         return notes
-
-
-def _as_text(labels: pd.Index) -> list[str]:
-    """Return labels as short as they can be: dates without midnight, years without ``.0``."""
-    if isinstance(labels, pd.MultiIndex):
-        levels = [_as_text(labels.get_level_values(i)) for i in range(labels.nlevels)]
-        return [" ".join(parts) for parts in zip(*levels, strict=True)]
-    if labels.dtype.kind == "f":
-        return [
-            np.format_float_positional(value, 10, fractional=False, trim="-") for value in labels
-        ]
-    if isinstance(labels, pd.DatetimeIndex) and labels.is_normalized:
-        return list(labels.strftime("%Y-%m-%d"))
-    return list(labels.astype(str))

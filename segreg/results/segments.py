@@ -11,6 +11,7 @@ from segreg.errors import DataError
 from segreg.inference.covariance import Estimator, Spread
 from segreg.inference.selection import Choice, criterion
 from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.structures import Segments
 from segreg.results.base import Results
 
 
@@ -18,6 +19,7 @@ from segreg.results.base import Results
 class SegmentResults(Results):
     """``Results`` whose regimes follow each other, with ``breaks`` and ``selection``."""
 
+    _segments: Segments
     _estimator: Estimator
     _min_size: MinSize
     _choice: Choice | None
@@ -42,7 +44,7 @@ class SegmentResults(Results):
         trials = [own] if self._choice is None else list(map(asdict, self._choice.trials))
         inner = pd.DataFrame(trials).set_index("k")
         table = inner[_PROOF].assign(**{key: inner[key].map(self._outer) for key in _PROOF[:2]})
-        for rule in ("bic", "lwz"):
+        for rule in ("bic", "lwz") if self._problem.is_least_squares else ():
             scores = (
                 criterion(self._problem, rule, each["k"], each["objective"]) for each in trials
             )
@@ -84,16 +86,21 @@ class SegmentResults(Results):
                 "other values. Pass regime= (-1 is the last), or number new rows after the old."
             )
 
-    def _describe(self) -> tuple[str, dict[str, str], dict[str, str]]:
+    def _describe(self) -> tuple[str, dict[str, str]]:
         how = "known breaks" if self._known else self._choice and f"chosen by {self._choice.rule}"
         model = {
             "Order": self._design.axis.name,
             "Regimes": f"{self.k} ({how})" if how else str(self.k),
             "min_size": str(self._min_size),
-            "Covariance": str(self._estimator),
         }
-        measures = {"R-squared": f"{self.rsquared:.3f}", "BIC": f"{self.bic:.1f}"}
-        return "Segmented Regression Results", model, measures
+        if self._problem.loss.is_squares:
+            model["Covariance"] = str(self._estimator)
+        return "Segmented Regression Results", model
+
+    def _measures(self) -> dict[str, str]:
+        if not self._problem.loss.is_squares:
+            return {"GCoD": f"{self.gcod:.3f}"}
+        return {"R-squared": f"{self.rsquared:.3f}", "BIC": f"{self.bic:.1f}"}
 
     def _notes(self) -> list[str]:
         notes = []
@@ -103,7 +110,7 @@ class SegmentResults(Results):
             notes.append("The order of time is unknown, so errors are taken in the input's order.")
         if self._choice is not None:
             notes += self._choice_notes(self._choice)
-        tight = self._problem.structure.tight(self._solution.labels)
+        tight = self._segments.tight(self._solution.labels)
         if tight and self.k > 1 and not self._known:
             notes.append(
                 f"At min_size: regime {', '.join(map(str, tight))}. A smaller min_size may move "
@@ -119,7 +126,7 @@ class SegmentResults(Results):
     def _choice_notes(self, choice: Choice) -> list[str]:
         notes = []
         if self.k == choice.most:
-            room = self._problem.structure.capacity(self.k + 1) > self.k
+            room = self._segments.capacity(self.k + 1) > self.k
             limit = "max_k" if room else "the most that min_size allows"
             notes.append(
                 f"The choice of k stopped at {self.k}, {limit}. There may be more regimes."
