@@ -2,28 +2,45 @@
 
 from segreg.api.fit import fit
 from segreg.api.model import Model
+from segreg.api.plugin import Block, add_owa, add_regression
 from segreg.errors import (
     DataError,
     FormulaError,
+    InfeasibleError,
     OptionError,
     RowOrderWarning,
     SegregError,
     SegregWarning,
+    SolverError,
 )
+from segreg.problem.catalogue import OWA, Centdian, KCentrum, Quantile, Trimmed, Tube
 from segreg.results.base import Results
+from segreg.results.clusters import ClusterResults
 from segreg.results.segments import SegmentResults
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "OWA",
+    "Block",
+    "Centdian",
+    "ClusterResults",
     "DataError",
     "FormulaError",
+    "InfeasibleError",
+    "KCentrum",
     "Model",
     "OptionError",
+    "Quantile",
     "Results",
     "RowOrderWarning",
     "SegmentResults",
     "SegregError",
     "SegregWarning",
+    "SolverError",
+    "Trimmed",
+    "Tube",
+    "add_owa",
+    "add_regression",
     "fit",
 ]

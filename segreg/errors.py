@@ -28,6 +28,10 @@ class InfeasibleError(SegregError):
     """No fit meets all that was asked."""
 
 
+class SolverError(SegregError):
+    """A solver is missing, failed, or ended without a fit."""
+
+
 class SegregWarning(UserWarning):
     """The root of every warning that segreg gives."""
 

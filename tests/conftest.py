@@ -19,3 +19,10 @@ def shared():
 def nile():
     data = nile_data.load_pandas().data
     return pd.DataFrame({"flow": data["volume"].to_numpy()}, pd.RangeIndex(1871, 1971, name="year"))
+
+
+@pytest.fixture(params=["highs", "scip", "gurobi"])
+def solver(request):
+    if request.param == "gurobi":
+        pytest.importorskip("gurobipy")
+    return request.param

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from segreg.api.model import Model
-from segreg.results.segments import SegmentResults
+from segreg.api.model import Bounds, Model
+from segreg.problem.catalogue import LossSpec
+from segreg.results.base import Results
 
 
 def fit(
@@ -15,14 +16,18 @@ def fit(
     k: int | str = "auto",
     *,
     structure: str | None = None,
-    loss: str = "squares",
+    loss: str | LossSpec = "squares",
     distance: str = "vertical",
     along: Hashable | list[Hashable] = None,
     breaks: Iterable[Any] | None = None,
     min_size: Any = None,
     max_k: int = 10,
+    shared: str | Iterable[str] | None = None,
     weights: Hashable = None,
+    coef_bounds: Bounds | None = None,
     method: str = "auto",
+    solver: str | None = None,
+    solver_options: Mapping[str, Any] | None = None,
     time_limit: float | None = None,
     gap: float | None = None,
     seed: int = 0,
@@ -30,7 +35,7 @@ def fit(
     progress: bool | None = None,
     cov_type: str | None = None,
     cov_kwds: Mapping[str, Any] | None = None,
-) -> SegmentResults:
+) -> Results:
     """Split the rows into regimes, and fit one linear model to each, at the proven optimum.
 
     Parameters
@@ -44,24 +49,36 @@ def fit(
         The number of regimes, or the rule that chooses it: ``"auto"``, which allows for
         serial correlation and unequal variances, ``"bic"`` or ``"lwz"``.
     structure
-        ``"segments"``: consecutive regimes. Naming it confirms the order of undated rows.
-    loss, distance
-        ``"squares"`` of ``"vertical"`` distances.
+        ``"segments"``, which follow each other and are the default, or ``"clusters"``, which
+        are any sets of rows. Naming segments confirms the order of undated rows.
+    loss
+        ``"squares"``, ``"absolute"``, ``"max"``, ``"median"``, ``"range"``, or a ``Quantile``,
+        ``KCentrum``, ``Centdian``, ``Trimmed``, ``Tube`` or ``OWA``.
+    distance
+        ``"vertical"``.
     along
         The column or index level along which regimes follow each other; the index by default.
     breaks
         The first label of each new regime, if they are known.
     min_size
         The shortest regime: rows, a share of them, or a duration such as ``"90D"``. By
-        default 15% of the rows, but no more than 30 rows or 5 per coefficient.
+        default 15% of the rows, but no more than 30 rows or 5 per coefficient; 1 for clusters.
     max_k
         The most regimes that a rule may choose.
+    shared
+        The terms whose coefficient is the same in all regimes.
     weights
-        The column that multiplies each row's term in the loss.
+        The column that multiplies each row's term in a loss that is a plain sum.
+    coef_bounds
+        Such as ``{"x1": (0, None), "x2[1]": (0, 0)}``: a term in all regimes, or in one.
     method
-        ``"auto"`` or ``"native"``.
+        ``"auto"``, ``"native"``, ``"milp"``, ``"row_generation"`` or ``"heuristic"``.
+    solver, solver_options
+        Any linopy solver, and its own options. Naming one restricts ``"auto"`` to the methods
+        that use one. Otherwise they use HiGHS.
     time_limit
-        Seconds to search for. Without it, effort is counted in work and answers repeat.
+        Seconds to search for. Without it, effort is counted in work and answers repeat, but
+        a solver gets 60 s.
     gap
         The relative gap at which the search may stop. By default it seeks a proof.
     seed
@@ -93,10 +110,14 @@ def fit(
         breaks=breaks,
         min_size=min_size,
         max_k=max_k,
+        shared=shared,
         weights=weights,
+        coef_bounds=coef_bounds,
     )
     return model.fit(
         method=method,
+        solver=solver,
+        solver_options=solver_options,
         time_limit=time_limit,
         gap=gap,
         seed=seed,

@@ -1,43 +1,40 @@
-"""``Model``: a problem stated in the user's terms."""
+"""``Model``: a problem stated in the user's terms, and open for editing."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from segreg.data.axis import date_columns
-from segreg.data.design import build_design
-from segreg.data.segments import (
-    check_capacity,
-    default_rows,
-    free_segments,
-    known_segments,
-    read_min_size,
-)
-from segreg.data.table import read_frame
-from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
-from segreg.inference.covariance import Estimator
-from segreg.inference.selection import RULES, choose_k
-from segreg.problem.losses import read_loss
-from segreg.problem.problem import Problem
-from segreg.results.segments import SegmentResults
+from segreg.api.statement import Request, state
+from segreg.inference.selection import choose_k
+from segreg.problem.catalogue import LossSpec
+from segreg.results.base import Results
 from segreg.solve.options import Options
 from segreg.solve.run import solve
 
+if TYPE_CHECKING:
+    import linopy
+
+    from segreg.milp.surface import Surface
+
+Bounds = Mapping[str, tuple[float | None, float | None]]
+
 
 class Model:
-    """A regression with regimes, checked and ready to be fitted.
+    """A regression with regimes, to which any linopy constraint can be added.
 
     It takes the arguments of ``segreg.fit`` that state the problem, and its ``fit`` method
-    takes those that steer the search and the inference.
+    takes those that steer the search and the inference. docs/linopy.md is the guide.
 
     Examples
     --------
     >>> import segreg
     >>> from statsmodels.datasets import nile
     >>> model = segreg.Model(nile.load_pandas().data, "volume ~ 1", k=2, along="year")
-    >>> model.fit(cov_type="HC3").breaks.tolist()
-    [1899.0]
+    >>> _ = model.add_constraints(model.coef.sel(term="Intercept") <= 1000)
+    >>> model.fit().params.round().tolist()
+    [1000.0, 850.0]
     """
 
     def __init__(
@@ -47,54 +44,86 @@ class Model:
         k: int | str = "auto",
         *,
         structure: str | None = None,
-        loss: str = "squares",
+        loss: str | LossSpec = "squares",
         distance: str = "vertical",
         along: Hashable | list[Hashable] = None,
         breaks: Iterable[Any] | None = None,
         min_size: Any = None,
         max_k: int = 10,
+        shared: str | Iterable[str] | None = None,
         weights: Hashable = None,
+        coef_bounds: Bounds | None = None,
     ) -> None:
-        one_of("structure", "segments" if structure is None else structure, ["segments"])
-        one_of("distance", distance, ["vertical"])
-        chosen_loss, max_k = read_loss(loss), whole("max_k", max_k, 1)
-        self._k = one_of("k", k, RULES) if isinstance(k, str) else whole("k", k, 1)
-        frame = read_frame(data)
-        if formula is None and isinstance(data, pd.Series):
-            formula = f"`{frame.columns[0]}` ~ 1"
-        self._design = design = build_design(frame, formula, along, weights)
-        n, q = design.x.shape
-        self._known = breaks is not None
-        if breaks is None:
-            self._min_size = read_min_size(min_size, design, default_rows(n, q))
-            segments = free_segments(design, self._min_size)
-            check_capacity(segments, 1 if isinstance(self._k, str) else self._k, self._min_size, q)
-        else:
-            self._min_size = read_min_size(min_size, design, q)
-            segments = known_segments(design, breaks, self._min_size)
-            if self._k not in ("auto", segments.units):
-                raise OptionError(
-                    f"k={k!r} does not go with breaks, which make {segments.units} regimes. "
-                    "Leave k out."
-                )
-            self._k = segments.units
-        self._most = segments.capacity(max_k)
-        self._problem = Problem(
-            design.x, design.y, design.weights, segments, chosen_loss, design.resolution
-        )
-        if design.axis.given and structure is None:
-            example = next(iter(date_columns(frame)), "date")
-            message = (
-                "The index holds no dates, so regimes follow the rows as given, and a sorted "
-                f"table will show false breaks. Name the order, as in along={example!r}, or "
-                "confirm this one with structure='segments'."
+        self._statement = state(
+            Request(
+                data,
+                formula,
+                k,
+                structure,
+                loss,
+                distance,
+                along,
+                breaks,
+                min_size,
+                max_k,
+                shared,
+                weights,
+                coef_bounds,
             )
-            warn(RowOrderWarning(message))
+        )
+
+    @cached_property
+    def _surface(self) -> "Surface":
+        import linopy
+
+        from segreg.milp.surface import Surface
+
+        statement = self._statement
+        k = statement.number("for a model that is edited")
+        return Surface(linopy.Model(), statement.design, statement.problem, k, "")
+
+    @property
+    def coef(self) -> "linopy.Variable":
+        """The coefficients over (regime, term), in the user's units."""
+        return self._surface.coef
+
+    @property
+    def assign(self) -> "linopy.Variable":
+        """Binaries over (rows, regime). Rows are the fitted ones, under the input's labels."""
+        return self._surface.assign
+
+    @property
+    def resid(self) -> "linopy.Variable":
+        """Each row's signed residual from its own regime. This builds the full formulation."""
+        self.linopy  # noqa: B018
+        return self._surface.resid
+
+    @property
+    def loss(self) -> "linopy.LinearExpression":
+        """The loss, to be minimised or bounded above. This builds the full formulation."""
+        self.linopy  # noqa: B018
+        return self._surface.loss_unit * self._surface.formulation.loss
+
+    @cached_property
+    def linopy(self) -> "linopy.Model":
+        """The full formulation, with the loss as its objective. Every edit to it is honoured."""
+        self._surface.formulation.minimise(self._surface.loss_unit)
+        return self._surface.model
+
+    def add_constraints(self, *args: Any, **kwargs: Any) -> Any:
+        """Add constraints, with the arguments of ``linopy.Model.add_constraints``."""
+        return self._surface.model.add_constraints(*args, **kwargs)
+
+    def add_variables(self, *args: Any, **kwargs: Any) -> Any:
+        """Add variables, with the arguments of ``linopy.Model.add_variables``."""
+        return self._surface.model.add_variables(*args, **kwargs)
 
     def fit(
         self,
         *,
         method: str = "auto",
+        solver: str | None = None,
+        solver_options: Mapping[str, Any] | None = None,
         time_limit: float | None = None,
         gap: float | None = None,
         seed: int = 0,
@@ -102,23 +131,20 @@ class Model:
         progress: bool | None = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
-    ) -> SegmentResults:
-        """Search for the best fit. ``segreg.fit`` describes the arguments."""
-        design, problem = self._design, self._problem
-        options = Options(method, time_limit, gap, seed, threads, progress)
-        estimator = Estimator.read(cov_type, cov_kwds, design.times if design.timed else None)
-        if isinstance(self._k, str):
-            outcome, choice = choose_k(problem, self._k, self._most, design.times, options)
+    ) -> Results:
+        """Search for the best fit, and give the model's variables their ``solution``.
+
+        ``segreg.fit`` describes the arguments.
+        """
+        statement, surface = self._statement, vars(self).get("_surface")
+        options = Options(method, solver, solver_options, time_limit, gap, seed, threads, progress)
+        estimator = statement.estimator(cov_type, cov_kwds)
+        problem = statement.problem if surface is None else surface.edited()
+        if isinstance(statement.k, str):
+            times = statement.design.times
+            outcome, choice = choose_k(problem, statement.k, statement.most, times, options)
         else:
-            outcome, choice = solve(problem, self._k, options), None
-        return SegmentResults(
-            design,
-            problem,
-            outcome,
-            options,
-            problem.structure,
-            estimator,
-            self._min_size,
-            choice,
-            self._known,
-        )
+            outcome, choice = solve(problem, statement.k, options), None
+        if surface is not None:
+            surface.publish(outcome.solution.claim, optimal=outcome.solution.status != "feasible")
+        return statement.results(problem, outcome, options, estimator, choice)

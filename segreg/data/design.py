@@ -70,11 +70,16 @@ class Design:
         return pd.Series(spread[fitted], index=index, name=name, copy=False)
 
 
-def build_design(frame: pd.DataFrame, text: object, along: object, weights: object) -> Design:
-    """Evaluate a formula in time order, drop incomplete rows, and sort the rest by the axis."""
+def build_design(
+    frame: pd.DataFrame, text: object, along: object, weights: object, *, ordered: bool
+) -> Design:
+    """Evaluate a formula in time order, drop incomplete rows, and sort the rest by the axis.
+
+    Unless the regimes are ``ordered``, an index whose order is unclear is no error.
+    """
     if len(frame) == 0:
         raise DataError("The data has 0 rows.")
-    axis = read_axis(frame, along)
+    axis = read_axis(frame, along, strict=ordered)
     usable = np.asarray(axis.values.notna())
     row_weights = _read_weights(frame, weights)
     usable = usable & ~np.isnan(row_weights)
@@ -94,8 +99,8 @@ def build_design(frame: pd.DataFrame, text: object, along: object, weights: obje
     keys = axis.keys[rows]
     if not (keys[1:] > keys[:-1]).all():
         # Rows with one value on the axis follow their content, not the input's order.
-        content = y + x @ np.sqrt(np.arange(2.0, x.shape[1] + 2))
-        order = np.lexsort((content, keys))
+        content = x @ np.sqrt(np.arange(2.0, x.shape[1] + 2))
+        order = np.lexsort((content, y, keys))
         x, y, rows = x[order], y[order], rows[order]
     scaling = Scaling.of(x, y, encoder.groups())
     weight_scale = float(row_weights[rows].max())

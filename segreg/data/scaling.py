@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segreg.kernels.arrays import Bools, Floats
+from segreg.problem.restrictions import Restrictions
 
 _SAMPLE = 1001
 
@@ -82,6 +83,13 @@ class Scaling:
     def outer_y(self, y: Floats) -> Floats:
         """Return responses in the user's units."""
         return y * self.y_scale + self.y_origin
+
+    def restrict(self, matrix: Floats, lower: Floats, upper: Floats) -> Restrictions | None:
+        """Return ``lower <= matrix @ coef.ravel() <= upper`` on the user's coefficients."""
+        blocks = matrix.reshape(len(matrix), matrix.shape[1] // len(self.offset), len(self.offset))
+        inner, shift = blocks @ self.matrix, (blocks @ self.offset).sum(axis=1)
+        inner[np.abs(inner) < 1e-14 * (np.abs(blocks) @ np.abs(self.matrix))] = 0  # cancelled
+        return Restrictions.between(inner.reshape(matrix.shape), lower - shift, upper - shift)
 
     def outer_coef(self, coef: Floats) -> Floats:
         """Return (k, q) coefficients in the user's units."""

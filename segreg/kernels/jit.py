@@ -28,9 +28,9 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a function that only kernels of its own module call.
+    """Compile a function that only kernels call.
 
-    numba notices edits file by file, so a step in another module would leave stale caches.
+    numba notices edits file by file: after editing a step, touch the modules that import it.
     """
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))

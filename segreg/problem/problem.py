@@ -1,15 +1,28 @@
 """The frozen problem that every method takes, and the solution that it returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.losses import Loss
-from segreg.problem.structures import Segments
+from segreg.problem.restrictions import Restrictions
+from segreg.problem.structures import Clusters, Segments, Structure
 
-Status = Literal["optimal", "feasible"]
+Status = Literal["optimal", "optimal_within_bounds", "feasible"]
+
+
+class Edits(Protocol):
+    """What a user added in linopy beyond linear constraints on the coefficients."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the user has had the whole formulation in hand."""
+
+    def hold(self, candidate: "Candidate") -> bool:
+        """Return whether a fit meets them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,28 +35,70 @@ class Problem:
         Shapes (n, q), (n,) and (n,), with rows in the structure's order.
     resolution
         The rounding level of ``y``: a smaller residual cannot be told from zero.
+    restrictions, edits
+        They hold for one number of regimes.
     """
 
     x: Floats
     y: Floats
     weights: Floats
-    structure: Segments
+    structure: Structure
     loss: Loss
     resolution: float
+    restrictions: Restrictions | None = None
+    edits: Edits | None = None
+
+    @property
+    def segments(self) -> Segments:
+        """The structure, for methods that accept only segments."""
+        if not isinstance(self.structure, Segments):
+            raise TypeError("The regimes of this problem are not consecutive.")
+        return self.structure
+
+    @property
+    def is_free(self) -> bool:
+        """Whether nothing but the structure limits a fit."""
+        return self.restrictions is None and self.edits is None
 
     @property
     def is_least_squares(self) -> bool:
         """Whether each regime's fit is plain least squares on its own rows."""
-        return self.loss.is_squares
+        return self.loss.is_squares and self.is_free
+
+    @property
+    def needs_nearest(self) -> bool:
+        """Whether rows must be held to their nearest regime, since the loss would not."""
+        return isinstance(self.structure, Clusters) and not self.loss.is_monotone
 
     @property
     def floor(self) -> float:
         """The objective at or below which a fit is exact."""
-        return float(self.weights.sum() * self.resolution**self.loss.power)
+        return float(self.loss.total_weight(self.weights) * self.resolution**self.loss.power)
+
+    def is_symmetric(self, k: int) -> bool:
+        """Return whether the regimes' numbers mean nothing."""
+        alike = self.restrictions is None or self.restrictions.are_symmetric(k)
+        return isinstance(self.structure, Clusters) and self.edits is None and alike
 
     def residuals(self, labels: Ints, coef: Floats) -> Floats:
         """Return each row's residual from its own regime."""
         return self.y - np.einsum("ij,ij->i", self.x, coef.take(labels, axis=0))
+
+    def all_residuals(self, coef: Floats) -> Floats:
+        """Return each row's residual from every regime, with shape (n, k)."""
+        return self.y[:, None] - self.x @ coef.T
+
+    def value(self, labels: Ints, coef: Floats) -> float:
+        """Return the loss of a fit."""
+        return self.loss.value(self.residuals(labels, coef), self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """Inner coefficients within ``radius`` of ``centre``, the same in every regime."""
+
+    centre: Floats
+    radius: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,27 +108,46 @@ class Candidate:
     Attributes
     ----------
     labels, coef
-        Shapes (n,) and (k, q). A coefficient that its regime does not identify is 0.
+        Shapes (n,) and (k, q).
     tolerance
         The relative gap that the method's proofs leave.
+    box
+        The coefficients that ``bound`` holds for, if not for all.
+    variables
+        The values of an edited model's variables, by label.
+    history
+        One record per round, for methods that work in rounds.
     """
 
     labels: Ints
     coef: Floats
     bound: float
     tolerance: float = 1e-6
+    box: Box | None = None
+    variables: Floats | None = None
+    history: tuple[Mapping[str, float], ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A candidate that has been checked. Only ``verify`` makes one."""
 
-    labels: Ints
-    coef: Floats
+    claim: Candidate
     residuals: Floats
     objective: float
     bound: float
     status: Status
+
+    @property
+    def labels(self) -> Ints:
+        """Each row's regime."""
+        return self.claim.labels
+
+    @property
+    def coef(self) -> Floats:
+        """The (k, q) coefficients."""
+        return self.claim.coef
 
     @property
     def k(self) -> int:
@@ -87,5 +161,9 @@ class Solution:
 
     def members(self) -> list[Ints]:
         """Return the rows of each regime."""
-        order = np.argsort(self.labels, kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
+        return members(self.labels, self.k)
+
+
+def members(labels: Ints, k: int) -> list[Ints]:
+    """Return the rows of each of ``k`` regimes."""
+    return [np.flatnonzero(labels == j) for j in range(k)]

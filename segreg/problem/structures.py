@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segreg.kernels.arrays import Ints
+from segreg.kernels.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +42,16 @@ class Segments:
 
     def even_split(self, k: int) -> Ints:
         """Return allowed breaks, as units, that make ``k`` regimes of about equal length."""
-        latest = [self.units]
+        return self.nearest_split(np.arange(1, k) * self.units // k)
+
+    def nearest_split(self, wanted: Ints) -> Ints:
+        """Return allowed breaks, as units, near these sorted ones."""
+        k, latest = len(wanted) + 1, [self.units]
         for _ in range(k - 1):
             latest.append(int(np.searchsorted(self.reach, latest[-1], side="right")) - 1)
         breaks = [0]
         for j in range(1, k):
-            breaks.append(min(max(j * self.units // k, self.reach[breaks[-1]]), latest[k - j]))
+            breaks.append(min(max(wanted[j - 1], self.reach[breaks[-1]]), latest[k - j]))
         return np.array(breaks[1:], dtype=np.int64)
 
     def labels(self, breaks: Ints) -> Ints:
@@ -71,3 +75,48 @@ class Segments:
         """Return the regimes that could not be any shorter."""
         edges = self.edges(labels)
         return np.flatnonzero(self.reach[edges[:-1]] == edges[1:]).tolist()
+
+    def cheapest(self, costs: Floats) -> Ints:
+        """Return the allowed labels with the least total of ``costs``, which are (n, k)."""
+        totals = np.vstack([np.zeros(costs.shape[1]), costs.cumsum(axis=0)])[self.cuts]
+        eligible = np.searchsorted(self.reach, np.arange(self.units + 1), side="right")
+        best, entries = np.where(eligible > 0, totals[:, 0], np.inf), []
+        for total in totals.T[1:]:
+            entries.append(best - total)
+            best = total + np.append(np.inf, np.minimum.accumulate(entries[-1]))[eligible]
+        path = [self.units]
+        for entry in reversed(entries):
+            path.append(int(entry[: eligible[path[-1]]].argmin()))
+        return self.labels(np.array(path[:0:-1], dtype=np.int64))
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Regimes that are any sets of at least ``min_size`` rows."""
+
+    min_size: int = 1
+
+    def allows(self, labels: Ints, k: int) -> bool:
+        """Return whether these labels make exactly ``k`` allowed regimes."""
+        sizes = np.bincount(labels, minlength=k)
+        return len(sizes) == k and bool(sizes.min() >= self.min_size)
+
+    def cheapest(self, costs: Floats) -> Ints:
+        """Give each row its cheapest regime, then fill small regimes at the least extra cost."""
+        labels = costs.argmin(axis=1)
+        sizes = np.bincount(labels, minlength=costs.shape[1])
+        for small in np.flatnonzero(sizes < self.min_size):
+            order = np.argsort(
+                costs[:, small] - costs[np.arange(len(costs)), labels], kind="stable"
+            )
+            spare = [
+                order[labels[order] == j][: max(size - self.min_size, 0)]
+                for j, size in enumerate(sizes)
+            ]
+            moved = order[np.isin(order, np.concatenate(spare))][: self.min_size - sizes[small]]
+            labels[moved] = small
+            sizes = np.bincount(labels, minlength=costs.shape[1])
+        return labels
+
+
+Structure = Segments | Clusters

@@ -8,6 +8,8 @@ import pandas as pd
 from segreg.report.document import Document, Section
 from segreg.report.text import number
 
+_SIDE_BY_SIDE = 5
+
 
 def summarise(
     title: str,
@@ -25,10 +27,16 @@ def summarise(
     pairs = zip_longest(*(side.items() for side in facts), fillvalue=("", ""))
     top = [[a and f"{a}:", b, c and f"{c}:", d] for (a, b), (c, d) in pairs]
     sections = [Section(top, "lrlr"), _section(regimes.reset_index())]
-    for (_, table), heading in zip(coefficients.groupby("regime"), headings, strict=True):
-        shown = table.drop(columns="regime").rename(columns={"term": ""})
-        known = [i < 2 or shown.iloc[:, i].notna().any() for i in range(shown.shape[1])]
-        sections.append(_section(shown.loc[:, known], heading))
+    if coefficients.iloc[:, 3:].isna().all(axis=None):  # no inference: regimes go side by side
+        wide = coefficients.pivot(index="term", columns="regime", values="coef")
+        wide = wide.loc[coefficients["term"].unique()].add_prefix("regime ").rename_axis("coef")
+        for first in range(0, wide.shape[1], _SIDE_BY_SIDE):
+            sections.append(_section(wide.iloc[:, first : first + _SIDE_BY_SIDE].reset_index()))
+    else:
+        for (_, table), heading in zip(coefficients.groupby("regime"), headings, strict=True):
+            shown = table.drop(columns="regime").rename(columns={"term": ""})
+            known = [i < 2 or shown.iloc[:, i].notna().any() for i in range(shown.shape[1])]
+            sections.append(_section(shown.loc[:, known], heading))
     sections += [_section(table.reset_index(), name) for name, table in tables.items()]
     return Document(title, sections, notes)
 

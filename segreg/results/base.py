@@ -15,7 +15,7 @@ from segreg.problem.structures import Segments
 from segreg.report.text import as_text, number
 from segreg.results.prediction import Predictions
 from segreg.solve.options import Options
-from segreg.solve.run import solve
+from segreg.solve.run import solve_quickly
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -71,10 +71,18 @@ class Results(Predictions):
 
     @property
     def regimes(self) -> pd.DataFrame:
-        """One row per regime, with its extent, number of rows and loss."""
-        problem, residuals = self._problem, self._solution.residuals
-        members = self._solution.members()
-        losses = [problem.loss.value(residuals[rows], problem.weights[rows]) for rows in members]
+        """One row per regime, with its extent, number of rows and loss.
+
+        The losses add up to the objective, or, where only one distance counts, are each
+        regime's own largest.
+        """
+        loss, members = self._problem.loss, self._solution.members()
+        distances = loss.distances(self._solution.residuals)
+        terms = loss.row_weights(distances, self._problem.weights) * distances**loss.power
+        losses = [terms[rows].sum() for rows in members]
+        if loss.outliers is not None:  # each regime's own tube, around the rows that count
+            distances[np.argsort(distances, kind="stable")[self.nobs - loss.outliers :]] = 0
+            losses = [loss.of_width(distances[rows].max()) for rows in members]
         columns = {name: labels.to_flat_index() for name, labels in self._spans().items()}
         sizes = {"nobs": list(map(len, members)), "loss": list(map(self._outer, losses))}
         return pd.DataFrame({**columns, **sizes}, self._regime_index)
@@ -96,8 +104,29 @@ class Results(Predictions):
 
     @property
     def status(self) -> str:
-        """``"optimal"`` if it is proven that no fit is better, else ``"feasible"``."""
+        """``"optimal"`` if no fit is better, ``"optimal_within_bounds"`` or ``"feasible"``."""
         return self._solution.status
+
+    @property
+    def box(self) -> pd.DataFrame | None:
+        """The range of each coefficient that ``bound`` holds for; None if it holds for all.
+
+        The intercept's range is for the fitted value where each regressor is at its median.
+        """
+        if (box := self._solution.claim.box) is None:
+            return None
+        scaling = self._design.scaling
+        units = scaling.y_scale / scaling.x_scale
+        centre, radius = box.centre * units + scaling.offset, box.radius * units
+        terms = pd.Index(self._design.encoder.terms, name="term")
+        return pd.DataFrame({"lower": centre - radius, "upper": centre + radius}, terms)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The bound, the best loss and the size of the model after each round of generation."""
+        table = pd.DataFrame(self._solution.claim.history).rename_axis("round")
+        losses = table.columns.intersection(["bound", "objective"])
+        return table.assign(**{name: table[name].map(self._outer) for name in losses})
 
     @property
     def method(self) -> str:
@@ -147,13 +176,12 @@ class Results(Predictions):
     @cached_property
     def gcod(self) -> float:
         """The share of the loss of one constant that the fit saves."""
-        whole = Segments.at(np.array([0, self.nobs]))
-        return self._saving(replace(self._problem, structure=whole), 1)
+        return self._saving(self._baseline(self._constants(), 1))
 
     @cached_property
     def gcod_regimes(self) -> float:
         """The share that it saves of the loss of the best ``k`` constants in its structure."""
-        return self._saving(self._problem, self.k)
+        return self._saving(self._baseline(self._constants(), self.k))
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """Return a statsmodels ``Summary``, with ``1 - alpha`` confidence intervals."""
@@ -189,10 +217,20 @@ class Results(Predictions):
             )
             for j in range(self.k)
         ]
-        notes = [*self._search_notes(), *self._notes(), *self._coefficient_notes()]
+        notes = [
+            *self._search_notes(),
+            *self._solution.claim.notes,
+            *self._notes(),
+            *self._coefficient_notes(),
+        ]
         facts = ({**left, **model}, {**right, **self._measures()})
         regimes = self.regimes.assign(**spans)
-        return summarise(title, facts, regimes, headings, table, self._tables(alpha), notes)
+        tables = self._tables(alpha)
+        if (box := self.box) is not None:
+            tables["The bound holds in this box (the intercept is at the regressors' medians)"] = (
+                box
+            )
+        return summarise(title, facts, regimes, headings, table, tables, notes)
 
     def to_xarray(self) -> "xr.Dataset":
         """Return coefficients over (regime, term), and labels and residuals over the rows."""
@@ -203,7 +241,7 @@ class Results(Predictions):
         dataset = xr.Dataset(
             {
                 "coef": (dims, self.coef.to_numpy()),
-                "bse": (dims, self.bse.to_numpy().reshape(self.k, -1)),
+                "bse": (dims, self._inference()["std_error"].reshape(self.k, -1)),
                 **{str(name): ("regime", column.array) for name, column in self.regimes.items()},
                 "labels": (row, labels.to_numpy()),
                 "fittedvalues": (row, self.fittedvalues.to_numpy()),
@@ -229,11 +267,20 @@ class Results(Predictions):
         shift = 2 * math.log(design.scaling.y_scale) + math.log(design.weight_scale)
         return score + int(np.count_nonzero(design.weights)) * shift
 
-    def _saving(self, problem: Problem, k: int) -> float:
-        flat = replace(problem, x=np.ones((self.nobs, 1)))
-        base = solve(flat, k, Options(seed=self._options.seed, threads=self._options.threads))
-        loss = base.solution.objective
-        return 1 - self._solution.objective / loss if loss > problem.floor else math.nan
+    def _constants(self) -> Problem:
+        """Return the problem with a constant in place of the regressors."""
+        return replace(self._problem, x=np.ones((self.nobs, 1)))
+
+    def _baseline(self, problem: Problem, k: int) -> float:
+        """Return the least loss of a simpler problem, without the user's constraints."""
+        structure = Segments.at(np.array([0, self.nobs])) if k == 1 else problem.structure
+        free = replace(problem, structure=structure, restrictions=None, edits=None)
+        return solve_quickly(free, k, self._options).objective
+
+    def _saving(self, baseline: float) -> float:
+        return (
+            1 - self._solution.objective / baseline if baseline > self._problem.floor else math.nan
+        )
 
     def _search_notes(self) -> list[str]:
         if self.status != "feasible":
@@ -241,11 +288,15 @@ class Results(Predictions):
         unproven = f"Not proven optimal: another fit may have a loss as low as {self.bound:.8g}."
         if self._outcome.stopped:
             return [f"{unproven} The search was stopped by {self._outcome.stopped}."]
+        if self.method == "heuristic":
+            return ["Not proven optimal: local search gives no bound. method='milp' seeks one."]
         return [f"{unproven} A time_limit, in seconds, lets the search go on."]
 
     def _coefficient_notes(self) -> list[str]:
         notes = self._design.encoder.notes
-        if unknown := list(self.params.index[~self._identified.ravel()]):
+        if self._shared.any():
+            notes.append(f"The same in all regimes: {', '.join(self.coef.columns[self._shared])}.")
+        if unknown := list(self.params.index[self.params.isna()]):
             listed = ", ".join(unknown[:8]) + (", ..." if len(unknown) > 8 else "")
             notes.append(f"Not identified, being constant or collinear in the regime: {listed}.")
         reasons = [spread.reason for spread in self._spreads]

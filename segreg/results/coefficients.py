@@ -1,7 +1,7 @@
 """A fit's coefficients and their uncertainty, in the user's units and statsmodels' terms."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,15 @@ import pandas as pd
 from scipy import linalg, special
 
 from segreg.data.design import Design
+from segreg.data.limits import read_restrictions
 from segreg.errors import between
-from segreg.inference.covariance import Spread
+from segreg.inference.covariance import Estimator, Spread
 from segreg.inference.hypotheses import prepare_test
 from segreg.inference.regimes import Regime, split_regimes
-from segreg.kernels.arrays import Bools, Floats
+from segreg.inference.shared import is_unbound, joint_spread
+from segreg.kernels.arrays import Bools, Floats, Ints
 from segreg.problem.problem import Problem, Solution
+from segreg.solve.canonical import undetermined
 from segreg.solve.run import Outcome
 
 
@@ -26,10 +29,12 @@ class Coefficients(ABC):
     _design: Design
     _problem: Problem
     _outcome: Outcome
+    _estimator: Estimator
+    _shared: Bools
 
     @abstractmethod
     def _estimate_spreads(self) -> list[Spread]:
-        """Return each regime's covariance, or the reason that it has none."""
+        """Return each regime's covariance under least squares, or the reason that it has none."""
 
     @property
     def _solution(self) -> Solution:
@@ -40,32 +45,93 @@ class Coefficients(ABC):
         return split_regimes(self._problem, self._solution, self._design.times)
 
     @cached_property
-    def _spreads(self) -> list[Spread]:
-        return self._estimate_spreads()
+    def _span(self) -> Floats:
+        """The directions in which the inner coefficients can move, given the shared terms."""
+        ties = read_restrictions(self._design, self.k, self._shared, None)
+        return (
+            np.eye(self._solution.coef.size)
+            if ties is None
+            else linalg.null_space(ties.matrix, 1e-13)
+        )
+
+    def _why_no_inference(self) -> str | None:
+        """Return why least-squares inference does not hold for this fit, if it does not."""
+        problem = self._problem
+        if not problem.loss.is_squares:
+            return f"none are known to be valid for the loss {problem.loss.name}"
+        fits = [regime.fit for regime in self._regimes]
+        if problem.is_free or is_unbound(problem, self._solution, fits, self._span):
+            return None
+        return "a constraint binds"
 
     @cached_property
+    def _uncertainty(self) -> tuple[list[Spread], Floats]:
+        """Each regime's spread, and the inner covariance of all coefficients."""
+        k, q = self._solution.coef.shape
+        reason = self._why_no_inference()
+        spreads = [Spread.unknown(q, reason)] * k if reason else self._estimate_spreads()
+        if k == 1 or not self._shared.any() or all(spread.reason for spread in spreads):
+            return spreads, linalg.block_diag(*(spread.covariance for spread in spreads))
+        joint = joint_spread(
+            self._problem, self._solution, self._design.times, self._span, self._estimator
+        )
+        blocks = joint.covariance.reshape(k, q, k, q)
+        return [replace(joint, covariance=blocks[j, :, j]) for j in range(k)], joint.covariance
+
+    @property
+    def _spreads(self) -> list[Spread]:
+        return self._uncertainty[0]
+
+    @cached_property
+    def _undetermined(self) -> list[tuple[Bools, Floats]]:
+        return [undetermined(self._problem, j, each.fit) for j, each in enumerate(self._regimes)]
+
+    @property
     def _identified(self) -> Bools:
-        return np.array([regime.fit.identified for regime in self._regimes])
+        return ~np.array([unknown for unknown, _ in self._undetermined])
 
     @property
     def _regime_index(self) -> pd.Index:
         return pd.RangeIndex(self.k, name="regime")
 
     @property
+    def _distinct(self) -> Ints:
+        """The places in ``coef.ravel()`` of the params: a shared term comes once, at the end."""
+        places = np.arange(self._solution.coef.size).reshape(self.k, -1)
+        return np.append(places[:, ~self._shared], places[0, self._shared])
+
+    @property
     def _df(self) -> Floats:
-        return np.repeat([spread.df for spread in self._spreads], len(self._design.encoder.terms))
+        return np.repeat([spread.df for spread in self._spreads], len(self._shared))
 
-    def _flat(self, values: Any, name: str | None = None) -> pd.Series:
-        terms = self._design.encoder.terms
-        names = [f"{term}[{j}]" for j in range(self.k) for term in terms]
-        return pd.Series(np.ravel(values), index=names, name=name)
+    def _flat(self, values: Any) -> pd.Series:
+        """Return one value per regime and term as a Series like ``params``."""
+        terms = list(zip(self._design.encoder.terms, self._shared, strict=True))
+        names = [term if one else f"{term}[{j}]" for j in range(self.k) for term, one in terms]
+        return pd.Series(np.ravel(values), index=names).iloc[self._distinct]
 
-    def _covariances(self) -> list[Floats]:
-        matrix = self._design.scaling.matrix
-        return [
-            np.where(np.outer(known, known), matrix @ spread.covariance @ matrix.T, np.nan)
-            for spread, known in zip(self._spreads, self._identified, strict=True)
-        ]
+    @cached_property
+    def _covariance(self) -> Floats:
+        """The covariance of ``coef.ravel()``, with NaN for what is not known."""
+        inner = self._uncertainty[1]
+        matrix = np.kron(np.eye(self.k), self._design.scaling.matrix)
+        known = self._identified.ravel() & ~np.isnan(inner.diagonal())
+        return np.where(np.outer(known, known), matrix @ np.nan_to_num(inner) @ matrix.T, np.nan)
+
+    def _inference(self, alpha: float = 0.05) -> dict[str, Floats]:
+        """Return the columns of ``tidy``, for ``coef.ravel()``."""
+        estimate, error = self.coef.to_numpy().ravel(), np.sqrt(self._covariance.diagonal().clip(0))
+        margin = error * special.stdtrit(self._df, 1 - between("alpha", alpha, 0, 1, open=True) / 2)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistic = estimate / error
+        return {
+            "estimate": estimate,
+            "std_error": error,
+            "statistic": statistic,
+            "pvalue": 2 * special.stdtr(self._df, -np.abs(statistic)),
+            "lower": estimate - margin,
+            "upper": estimate + margin,
+        }
 
     @property
     def k(self) -> int:
@@ -76,39 +142,39 @@ class Coefficients(ABC):
     def coef(self) -> pd.DataFrame:
         """Coefficients, regime by term; NaN where a regime's rows do not identify one."""
         values = self._design.scaling.outer_coef(self._solution.coef)
+        values[:, self._shared] = values[0, self._shared]  # the others differ by rounding
         terms = pd.Index(self._design.encoder.terms, name="term")
         return pd.DataFrame(np.where(self._identified, values, np.nan), self._regime_index, terms)
 
     @property
     def params(self) -> pd.Series:
-        """All coefficients, with names such as ``x1[0]``."""
+        """All coefficients, with names such as ``x1[0]``; a shared term has no suffix."""
         return self._flat(self.coef)
 
     @property
     def bse(self) -> pd.Series:
         """Standard errors; NaN where none is valid."""
-        return self._flat(np.sqrt(np.maximum([each.diagonal() for each in self._covariances()], 0)))
+        return self._flat(self._inference()["std_error"])
 
     @property
     def tvalues(self) -> pd.Series:
         """Each coefficient over its standard error."""
-        return self.params / self.bse
+        return self._flat(self._inference()["statistic"])
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values for a coefficient being zero."""
-        return self._flat(2 * special.stdtr(self._df, -np.abs(self.tvalues.to_numpy())))
+        return self._flat(self._inference()["pvalue"])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the lower (column 0) and upper (column 1) ends of confidence intervals."""
-        quantile = special.stdtrit(self._df, 1 - between("alpha", alpha, 0, 1, open=True) / 2)
-        params, margin = self.params, self.bse * quantile
-        return pd.DataFrame({0: params - margin, 1: params + margin})
+        table = self._inference(alpha)
+        return pd.DataFrame({0: self._flat(table["lower"]), 1: self._flat(table["upper"])})
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of ``params``. Different regimes count as independent."""
-        names = self.params.index
-        return pd.DataFrame(linalg.block_diag(*self._covariances()), names, names)
+        """Return the covariance of ``params``. Different regimes' errors count as independent."""
+        names, places = self.params.index, self._distinct
+        return pd.DataFrame(self._covariance[np.ix_(places, places)], names, names)
 
     def t_test(self, r_matrix: object) -> Any:
         """Test linear hypotheses one by one, as statsmodels does.
@@ -118,27 +184,20 @@ class Coefficients(ABC):
         r_matrix
             Equations such as ``"x1[1] = x1[0]"``, a matrix R, or a pair ``(R, values)``.
         """
-        results, hypothesis = prepare_test(r_matrix, self.params, self.cov_params(), self._df)
+        results, hypothesis = self._prepare(r_matrix)
         return results.t_test(hypothesis)
 
     def wald_test(self, r_matrix: object, *, use_f: bool | None = None, scalar: bool = True) -> Any:
         """Test linear hypotheses jointly, as statsmodels does; see ``t_test``."""
-        results, hypothesis = prepare_test(r_matrix, self.params, self.cov_params(), self._df)
+        results, hypothesis = self._prepare(r_matrix)
         results.df_resid = min(results.df_resid, 1e12)  # scipy's F distribution has no limit case
         return results.wald_test(hypothesis, use_f=use_f, scalar=scalar)
 
+    def _prepare(self, hypothesis: object) -> tuple[Any, tuple[Floats, Floats]]:
+        return prepare_test(hypothesis, self.params, self.cov_params(), self._df[self._distinct])
+
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return one row per regime and term, with the estimate and its inference."""
-        terms, interval = self._design.encoder.terms, self.conf_int(alpha)
-        return pd.DataFrame(
-            {
-                "regime": np.repeat(np.arange(self.k), len(terms)),
-                "term": terms * self.k,
-                "estimate": self.params.to_numpy(),
-                "std_error": self.bse.to_numpy(),
-                "statistic": self.tvalues.to_numpy(),
-                "pvalue": self.pvalues.to_numpy(),
-                "lower": interval[0].to_numpy(),
-                "upper": interval[1].to_numpy(),
-            }
-        )
+        terms = self._design.encoder.terms
+        names = {"regime": np.repeat(np.arange(self.k), len(terms)), "term": terms * self.k}
+        return pd.DataFrame({**names, **self._inference(alpha)})

@@ -99,8 +99,7 @@ class Predictions(Coefficients):
     def _each(self, x: Floats) -> Floats:
         """Return each regime's inner prediction, or NaN where its rows cannot tell."""
         values = x @ self._solution.coef.T
-        for j, regime in enumerate(self._regimes):
-            free = regime.fit.null_space
+        for j, (_, free) in enumerate(self._undetermined):
             unseen = np.abs(x @ free) > 1e-8 * (1 + np.abs(x) @ np.abs(free))
             values[unseen.any(axis=1), j] = np.nan
         return values

@@ -8,7 +8,7 @@ import pandas as pd
 from segreg.data.segments import MinSize
 from segreg.data.table import row_label
 from segreg.errors import DataError
-from segreg.inference.covariance import Estimator, Spread
+from segreg.inference.covariance import Spread
 from segreg.inference.selection import Choice, criterion
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.structures import Segments
@@ -20,7 +20,6 @@ class SegmentResults(Results):
     """``Results`` whose regimes follow each other, with ``breaks`` and ``selection``."""
 
     _segments: Segments
-    _estimator: Estimator
     _min_size: MinSize
     _choice: Choice | None
     _known: bool

@@ -60,13 +60,16 @@ class Budget(ExitStack):
     def spend(self, work: float) -> None:
         """Count work that is about to be done, unless the time is up."""
         self.work -= work
-        now = time.monotonic()
-        if self.stopped is None and now >= self._deadline:
+        if self.stopped is None and time.monotonic() >= self._deadline:
             self.stopped = "the time limit"
         if self.stopped is not None:
             raise Stopped
-        if self._progress and now > self._started + _QUIET_SECONDS:
-            self._show(now - self._started)
+        self.show()
+
+    def seconds(self, default: float) -> float:
+        """Return the time left for a solver, which gets ``default`` in all if there is no limit."""
+        end = self._deadline if math.isfinite(self._deadline) else self._started + default
+        return 0.0 if self.stopped else max(end - time.monotonic(), 0.0)
 
     def report(self, objective: float, bound: float) -> None:
         """Tell the progress bar how far the proof has come."""
@@ -110,7 +113,11 @@ class Budget(ExitStack):
         finally:
             self.work = total - (share - self.work) if math.isfinite(total) else total
 
-    def _show(self, elapsed: float) -> None:
+    def show(self) -> None:
+        """Update the progress bar, if the work has taken long enough for one."""
+        elapsed = time.monotonic() - self._started
+        if not self._progress or elapsed < _QUIET_SECONDS:
+            return
         if self._bar is None:
             from tqdm import tqdm
 

@@ -54,6 +54,11 @@ class LeastSquares:
         return self.pivots[:-1] > 0
 
     @property
+    def factor(self) -> Floats:
+        """The q rows of ``[x, y]`` that stand for all, but for the loss ``ssr``."""
+        return np.sqrt(self.pivots[:-1, None]) * self.triangle[:-1]
+
+    @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
         return float(self.pivots[-1])

@@ -129,7 +129,7 @@ class SquaresCosts:
     """Builds the programmes of one problem, and says beforehand what they take."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
-        self._segments, self._budget = problem.structure, budget
+        self._segments, self._budget = problem.segments, budget
         self._pages = Pages(problem.x, problem.y, problem.weights, budget)
         self._rows_per_unit = len(problem.y) / self._segments.units
 

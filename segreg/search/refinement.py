@@ -39,9 +39,9 @@ class Refinement:
 
     def __init__(self, problem: Problem, ks: list[int], budget: Budget) -> None:
         self._problem, self._budget, self._floor = problem, budget, problem.floor
-        self._units = problem.structure.units
+        self._segments, self._units = problem.segments, problem.segments.units
         self._source = SquaresCosts(problem, budget)
-        self.breaks = {k: problem.structure.even_split(k) for k in ks}
+        self.breaks = {k: self._segments.even_split(k) for k in ks}
         self.costs = dict.fromkeys(ks, math.inf)
         self.bounds = dict.fromkeys(ks, 0.0)
 
@@ -77,7 +77,7 @@ class Refinement:
 
     def candidate(self, k: int) -> Candidate:
         """Return the best split into ``k`` regimes, with its coefficients."""
-        problem, segments = self._problem, self._problem.structure
+        problem, segments = self._problem, self._segments
         edges = segments.cuts[[0, *self.breaks[k], self._units]]
         fits = [
             LeastSquares.of(problem.x[a:b], problem.y[a:b], problem.weights[a:b])

@@ -1,18 +1,29 @@
 """The table of methods, and the choice among them."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Protocol
 
-from segreg.errors import one_of
+from segreg.errors import OptionError, SolverError
 from segreg.problem.problem import Candidate, Problem
+from segreg.problem.structures import Segments
 from segreg.search.budget import SECOND, Budget
 from segreg.search.refinement import Refinement
 from segreg.solve.options import Options
 
+if TYPE_CHECKING:
+    from segreg.milp.methods import Attempt
+
+SOLVER_SECONDS = 60.0
+"""The time that a solver gets if the user asked for one, or edited the model, and set no limit."""
+
+_UNASKED_SOLVER_SECONDS = 10.0
+_FEW_BINARIES = 45
+
 
 class Search(Protocol):
-    """A method at work on one problem, for several k. It always has a fit for each."""
+    """A method at work on one problem, for several k."""
 
     @property
     def costs(self) -> Mapping[int, float]:
@@ -25,6 +36,10 @@ class Search(Protocol):
         """Return the best fit with ``k`` regimes."""
 
 
+Start = Callable[[Problem, list[int], Options, Budget], Search]
+Solve = Callable[[Problem, int, Options, Budget], Candidate]
+
+
 @dataclass(frozen=True)
 class Method:
     """One way to solve problems.
@@ -33,22 +48,162 @@ class Method:
     ----------
     name
         What users pass as ``method``. Several methods may share a name.
+    accepts, suits
+        Whether it can solve a problem with k regimes, and whether "auto" should take it.
     work
         The effort that it gets when there is no time limit.
     """
 
     name: str
-    accepts: Callable[[Problem], bool]
-    start: Callable[[Problem, list[int], Budget], Search]
+    accepts: Callable[[Problem, int], bool]
+    start: Start
     work: float
+    suits: Callable[[Problem, int], bool] = lambda problem, k: True
+    uses_solver: bool = False
 
 
-METHODS = (Method("native", lambda problem: problem.loss.is_squares, Refinement, 45 * SECOND),)
+@dataclass
+class _OneAtATime:
+    """The search of a method that solves each k on its own."""
+
+    solve: Callable[[int], Candidate]
+    problem: Problem
+    found: dict[int, Candidate] = field(default_factory=dict)
+
+    @property
+    def costs(self) -> Mapping[int, float]:
+        return {k: self.problem.value(fit.labels, fit.coef) for k, fit in self.found.items()}
+
+    def run(self, penalties: Mapping[int, float]) -> None:
+        for k in penalties:
+            self.candidate(k)
+
+    def candidate(self, k: int) -> Candidate:
+        if k not in self.found:
+            self.found[k] = self.solve(k)
+        return self.found[k]
+
+
+def _each(solve: Solve) -> Start:
+    return lambda problem, ks, options, budget: _OneAtATime(
+        lambda k: solve(problem, k, options, budget), problem
+    )
+
+
+def _one_regime(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.branching import one_regime
+
+    return one_regime(problem, budget)
+
+
+def _branch_on_breaks(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.branching import branch_on_breaks
+    from segreg.search.local import LocalSearch
+
+    start = LocalSearch(problem, k, budget, options.seed).run(
+        min(budget.work / 4, 2 * SECOND), 5 * k
+    )
+    return branch_on_breaks(problem, start, budget)
+
+
+def _local_search(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.local import LocalSearch
+
+    best = LocalSearch(problem, k, budget, options.seed).run(budget.work, 100 * k)
+    if best.value == math.inf:
+        raise SolverError(
+            "Local search found no fit that meets the constraints. Try method='milp'."
+        )
+    return Candidate(best.labels, best.coef, 0.0)
+
+
+def _attempt(problem: Problem, k: int, options: Options, budget: Budget) -> "Attempt":
+    from segreg.milp.methods import Attempt
+    from segreg.milp.solvers import Solver
+
+    solver = Solver(options.solver or "highs", options.solver_options or {}, options.seed)
+    asked = options.method != "auto" or options.solver is not None or problem.edits is not None
+    return Attempt(problem, k, solver, budget, SOLVER_SECONDS if asked else _UNASKED_SOLVER_SECONDS)
+
+
+def _is_small(problem: Problem, k: int) -> bool:
+    """Return whether a solver is likely to prove the full model within seconds."""
+    loss = problem.loss
+    choices = (k - 1) * (not isinstance(problem.structure, Segments)) + (k > 1) / 4
+    choices += sum(band.dropped > 0 for band in loss.bands) + k * (not loss.is_monotone)
+    return len(problem.y) * choices * (1 if loss.power == 1 else 2) <= _FEW_BINARIES
+
+
+def _has_segments(problem: Problem) -> bool:
+    return isinstance(problem.structure, Segments)
+
+
+def _is_convex(problem: Problem) -> bool:
+    return problem.edits is None and problem.loss.is_convex
+
+
+def _has_tubes(problem: Problem, k: int) -> bool:
+    return problem.loss.outliers is not None and not (problem.edits and problem.edits.is_whole)
+
+
+METHODS = (
+    Method(
+        "native",
+        lambda problem, k: _has_segments(problem) and problem.is_least_squares,
+        lambda problem, ks, options, budget: Refinement(problem, ks, budget),
+        45 * SECOND,
+    ),
+    Method(
+        "native", lambda problem, k: k == 1 and _is_convex(problem), _each(_one_regime), 30 * SECOND
+    ),
+    Method(
+        "native",
+        lambda problem, k: _has_segments(problem) and _is_convex(problem),
+        _each(_branch_on_breaks),
+        25 * SECOND,
+    ),
+    Method(
+        "row_generation",
+        _has_tubes,
+        _each(lambda *arguments: _attempt(*arguments).row_generation()),
+        math.inf,
+        suits=lambda problem, k: (problem.loss.outliers or 0) <= 3 and not _has_segments(problem),
+        uses_solver=True,
+    ),
+    Method(
+        "milp",
+        lambda problem, k: True,
+        _each(lambda *arguments: _attempt(*arguments).full_model()),
+        math.inf,
+        suits=_is_small,
+        uses_solver=True,
+    ),
+    Method("heuristic", lambda problem, k: problem.edits is None, _each(_local_search), 4 * SECOND),
+)
 """Best first."""
 
+NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
 
-def choose_method(problem: Problem, options: Options) -> Method:
-    """Return the first method that has the name asked for and accepts the problem."""
-    able = [method for method in METHODS if method.accepts(problem)]
-    name = one_of("method", options.method, ["auto", *(method.name for method in able)])
-    return next(method for method in able if name in ("auto", method.name))
+
+def choose_method(problem: Problem, k: int, options: Options) -> Method:
+    """Return the first method that the options allow and that takes the problem."""
+    able = [method for method in METHODS if method.accepts(problem, k)]
+    wants_solver = options.solver is not None or bool(options.solver_options)
+    allowed = [method for method in able if method.uses_solver or not wants_solver]
+    if options.method == "auto":
+        suited = [method for method in allowed if method.suits(problem, k)]
+        return suited[0] if suited else allowed[-1]
+    for method in allowed:
+        if method.name == options.method:
+            return method
+    nearest = choose_method(problem, k, replace(options, method="auto")).name
+    if any(method.name == options.method for method in able):
+        raise OptionError(
+            f"method={options.method!r} uses no solver. Leave solver out, or use method={nearest!r}."
+        )
+    edited = "" if problem.edits is None else " in an edited model"
+    limited = " with constraints" * (problem.restrictions is not None and not edited)
+    raise OptionError(
+        f"method={options.method!r} cannot fit {type(problem.structure).__name__.lower()} under "
+        f"the loss {problem.loss.name}{limited}{edited}. Use method={nearest!r}."
+    )

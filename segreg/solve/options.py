@@ -1,7 +1,9 @@
 """How to search, as the user asked for it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 
@@ -11,16 +13,27 @@ from segreg.search.budget import Budget
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of ``Model.fit`` that steer the search."""
+    """The arguments of ``Model.fit`` that steer the search.
+
+    Attributes
+    ----------
+    effort
+        The share of the usual work to spend, for searches that only serve a statistic.
+    """
 
     method: str = "auto"
+    solver: str | None = None
+    solver_options: Mapping[str, Any] | None = None
     time_limit: float | None = None
     gap: float | None = None
     seed: int = 0
     threads: int | None = None
     progress: bool | None = None
+    effort: float = 1.0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.solver_options, Mapping | None):
+            raise OptionError(f"solver_options={self.solver_options!r} must be a dict.")
         whole("seed", self.seed, 0)
         if self.time_limit is not None:
             between("time_limit", self.time_limit, 0, math.inf)
@@ -34,4 +47,4 @@ class Options:
     def budget(self, work: float) -> Budget:
         """Start the clock; ``work`` is the effort allowed if there is no time limit."""
         threads = self.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS  # the usable cores
-        return Budget(work, self.time_limit, self.gap or 0.0, threads, self.progress)
+        return Budget(work * self.effort, self.time_limit, self.gap or 0.0, threads, self.progress)

@@ -1,0 +1,169 @@
+"""Regressions and ordered weighted averages as parts of a user's own linopy model."""
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from segreg.api.model import Bounds
+from segreg.api.statement import Request, Statement, state
+from segreg.data.table import read_frame, row_label
+from segreg.errors import DataError, OptionError
+from segreg.problem.catalogue import LossSpec, read_rank_weights
+from segreg.results.base import Results
+from segreg.solve.options import Options
+from segreg.solve.run import Outcome
+
+if TYPE_CHECKING:
+    import linopy
+
+
+class Block:
+    """A regression inside a linopy model, as ``add_regression`` returns it.
+
+    Attributes
+    ----------
+    coef, assign
+        As on ``Model``, over the dimensions ``<name>_regime`` and ``<name>_term``.
+    loss
+        To be minimised or, unless it is quadratic, bounded above.
+    """
+
+    def __init__(self, model: "linopy.Model", statement: Statement, name: str) -> None:
+        from segreg.milp.surface import Surface
+
+        k = statement.number("for a block")
+        self._statement = statement
+        self._surface = surface = Surface(model, statement.design, statement.problem, k, f"{name}_")
+        self.loss = surface.loss_unit * surface.formulation.exact_loss
+        self.coef, self.assign = surface.coef, surface.assign
+
+    @property
+    def resid(self) -> "linopy.Variable":
+        """Each row's signed residual from its own regime."""
+        return self._surface.resid
+
+    def predict(self, new: pd.DataFrame | pd.Series) -> "linopy.LinearExpression":
+        """Return what each regime predicts for new rows, as an expression over (rows, regime)."""
+        frame = read_frame(new)
+        x = self._statement.design.read_x(frame)
+        if (missing := np.isnan(x).any(axis=1)).any():
+            raise DataError(
+                f"Row {row_label(frame.index, int(missing.argmax()))} lacks a value that the "
+                "formula needs. Fill it or drop the row."
+            )
+        return self._surface.predict(frame, x)
+
+    def results(self) -> Results:
+        """Check the solved model's fit on all rows and return it, without refitting."""
+        from segreg.milp.host import read_host
+
+        statement, surface = self._statement, self._surface
+        problem, solution = read_host(surface, statement.problem)
+        outcome = Outcome(solution, "milp", surface.model.solver_name, None)
+        return statement.results(problem, outcome, Options(), statement.estimator(None, None))
+
+
+def add_regression(
+    m: "linopy.Model",
+    data: pd.DataFrame | pd.Series,
+    formula: str,
+    k: int,
+    *,
+    loss: str | LossSpec,
+    name: str = "regression",
+    structure: str | None = None,
+    distance: str = "vertical",
+    along: Hashable | list[Hashable] = None,
+    breaks: Iterable[Any] | None = None,
+    min_size: Any = None,
+    shared: str | Iterable[str] | None = None,
+    weights: Hashable = None,
+    coef_bounds: Bounds | None = None,
+) -> Block:
+    """Add a regression's variables and constraints to ``m``, and leave its objective alone.
+
+    ``name`` starts the names of the block's variables, constraints and dimensions. The other
+    arguments are those of ``segreg.fit``. Squares need a solver for mixed-integer quadratic
+    programmes, which HiGHS is not.
+
+    Examples
+    --------
+    >>> import linopy, pandas as pd, segreg
+    >>> df = pd.DataFrame({"y": [1.0, 2, 3, 7, 8, 9]}).rename_axis("t")
+    >>> m = linopy.Model()
+    >>> block = segreg.add_regression(m, df, "y ~ 1", k=2, loss="max", name="level")
+    >>> block.coef.dims
+    ('level_regime', 'level_term')
+    """
+    from segreg.milp.formulation import check_model_size
+
+    _check_host(m, name, f"{name}_coef")
+    statement = state(
+        Request(
+            data,
+            formula,
+            k,
+            structure,
+            loss,
+            distance,
+            along,
+            breaks,
+            min_size,
+            1,
+            shared,
+            weights,
+            coef_bounds,
+        )
+    )
+    problem, n = statement.problem, len(statement.problem.y)
+    summed = all(band.size in (1, n - band.dropped) for band in problem.loss.bands)
+    if problem.loss.power != 1 and not (problem.loss.power == 2 and summed):
+        raise OptionError(
+            f"A block cannot hold the loss {problem.loss.name}, whose power needs cuts between "
+            "solves. Use power=1, or segreg.Model."
+        )
+    check_model_size(problem, statement.number("for a block"))
+    return Block(m, statement, name)
+
+
+def add_owa(
+    m: "linopy.Model", expression: Any, weights: ArrayLike, dim: Hashable, name: str | None = None
+) -> "linopy.Variable":
+    """Return a variable that is at least the ordered weighted sum of an expression along ``dim``.
+
+    Minimise it, or bound it above, and it equals that sum. It keeps the other dimensions.
+
+    Parameters
+    ----------
+    weights
+        One per entry of ``dim``, for the values in ascending order. Weights that never fall
+        need no binaries. Others do, and need finite bounds on the expression's variables.
+
+    Examples
+    --------
+    >>> import linopy, pandas as pd, segreg
+    >>> m = linopy.Model()
+    >>> cost = m.add_variables(0, 9, [pd.RangeIndex(4, name="site")], name="cost")
+    >>> segreg.add_owa(m, cost, [0, 0, 1, 1], "site").name  # the sum of the two largest
+    'owa'
+    """
+    from segreg.milp.owa import write_owa
+
+    if name is None:
+        _check_host(m, "owa", "")
+        names = (f"owa{number or ''}" for number in range(len(m.variables) + 1))
+        name = next(each for each in names if each not in m.variables)
+    _check_host(m, name, name)
+    return write_owa(m, expression, read_rank_weights(weights), dim, name)
+
+
+def _check_host(m: object, name: object, variable: str) -> None:
+    import linopy
+
+    if not isinstance(m, linopy.Model):
+        raise OptionError(f"The first argument must be a linopy.Model, not {type(m).__name__}.")
+    if not isinstance(name, str) or not name or variable in m.variables:
+        raise OptionError(f"name={name!r} is empty or already in the model. Give another name.")

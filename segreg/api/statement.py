@@ -1,0 +1,188 @@
+"""A user's arguments, checked and turned into a problem; and the way back to results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from segreg.data.axis import date_columns
+from segreg.data.design import Design, build_design
+from segreg.data.limits import read_restrictions, read_shared
+from segreg.data.segments import (
+    MinSize,
+    check_capacity,
+    default_rows,
+    free_segments,
+    known_segments,
+    read_min_size,
+)
+from segreg.data.table import read_frame
+from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
+from segreg.inference.covariance import Estimator
+from segreg.inference.selection import RULES, Choice
+from segreg.kernels.arrays import Bools
+from segreg.problem.catalogue import read_loss
+from segreg.problem.problem import Problem
+from segreg.problem.structures import Clusters, Segments, Structure
+from segreg.results.base import Results
+from segreg.results.clusters import ClusterResults
+from segreg.results.segments import SegmentResults
+from segreg.solve.options import Options
+from segreg.solve.run import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments that state a problem, as the user gave them. ``segreg.fit`` describes them."""
+
+    data: Any
+    formula: Any
+    k: Any
+    structure: Any
+    loss: Any
+    distance: Any
+    along: Any
+    breaks: Any
+    min_size: Any
+    max_k: Any
+    shared: Any
+    weights: Any
+    coef_bounds: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A checked request.
+
+    Attributes
+    ----------
+    k
+        A number, or the rule that chooses among 1 to ``most``.
+    known
+        Whether the user gave the breaks.
+    """
+
+    design: Design
+    problem: Problem
+    k: int | str
+    most: int
+    min_size: MinSize
+    shared: Bools
+    known: bool
+
+    def number(self, reason: str) -> int:
+        """Return k, which must be a number for this ``reason``."""
+        return _numeric(self.k, reason)
+
+    def estimator(self, cov_type: object, cov_kwds: object) -> Estimator:
+        """Return the covariance that the user asked for, if the fit can have one."""
+        design, problem = self.design, self.problem
+        clusters = isinstance(problem.structure, Clusters) and self.k != 1
+        if (cov_type is not None or cov_kwds) and (clusters or not problem.loss.is_squares):
+            raise OptionError(
+                f"cov_type={cov_type!r} holds only for least-squares segments. Leave it out."
+            )
+        return Estimator.read(cov_type, cov_kwds, design.times if design.timed else None)
+
+    def results(
+        self,
+        problem: Problem,
+        outcome: Outcome,
+        options: Options,
+        estimator: Estimator,
+        choice: Choice | None = None,
+    ) -> Results:
+        """Return the results of a problem, which may be this one with edits."""
+        common = (self.design, problem, outcome, estimator, self.shared, options)
+        if isinstance(problem.structure, Clusters):
+            return ClusterResults(*common, problem.structure)
+        return SegmentResults(*common, problem.structure, self.min_size, choice, self.known)
+
+
+def state(request: Request) -> Statement:
+    """Check a request, and do all the work on it that needs no search."""
+    structure = "segments" if request.structure is None else request.structure
+    ordered = one_of("structure", structure, ["segments", "clusters"]) == "segments"
+    one_of("distance", request.distance, ["vertical"])
+    k = one_of("k", request.k, RULES) if isinstance(request.k, str) else whole("k", request.k, 1)
+    most, frame, formula = (
+        whole("max_k", request.max_k, 1),
+        read_frame(request.data),
+        request.formula,
+    )
+    if formula is None and isinstance(request.data, pd.Series):
+        formula = f"`{frame.columns[0]}` ~ 1"
+    design = build_design(frame, formula, request.along, request.weights, ordered=ordered)
+    loss = read_loss(request.loss, len(design.y))
+    if request.weights is not None and not loss.is_additive:
+        raise OptionError(
+            f"weights cannot go with the loss {loss.name}, which weighs rows by their rank. Use "
+            "'squares', 'absolute' or a Quantile."
+        )
+    splits: Structure
+    if ordered:
+        splits, min_size, k = _segments(request, design, k)
+        most = splits.capacity(most)
+    else:
+        splits, min_size = _clusters(request, design, _numeric(k, "for clusters"))
+    if not loss.is_squares:
+        _numeric(k, f"with the loss {loss.name}")
+    shared, restrictions = read_shared(design, request.shared), None
+    if shared.any() or request.coef_bounds:
+        count = _numeric(k, "with shared or coef_bounds")
+        if shared.all() and count > 1:
+            raise OptionError(
+                "shared has every term, which leaves the regimes nothing to differ in."
+            )
+        restrictions = read_restrictions(design, count, shared, request.coef_bounds)
+    if design.axis.given and request.structure is None and k != 1:
+        example = next(iter(date_columns(frame)), "date")
+        message = (
+            "The index holds no dates, so regimes follow the rows as given, and a sorted table "
+            f"will show false breaks. Name the order, as in along={example!r}, confirm this one "
+            "with structure='segments', or pass structure='clusters' if the rows have no order."
+        )
+        warn(RowOrderWarning(message))
+    problem = Problem(
+        design.x, design.y, design.weights, splits, loss, design.resolution, restrictions
+    )
+    return Statement(design, problem, k, most, min_size, shared, request.breaks is not None)
+
+
+def _numeric(k: int | str, reason: str) -> int:
+    if isinstance(k, str):
+        raise OptionError(f"k cannot be chosen {reason}. Give a number of regimes, as in k=2.")
+    return k
+
+
+def _segments(
+    request: Request, design: Design, k: int | str
+) -> tuple[Segments, MinSize, int | str]:
+    n, q = design.x.shape
+    if request.breaks is None:
+        min_size = read_min_size(request.min_size, design, default_rows(n, q))
+        segments = free_segments(design, min_size)
+        check_capacity(segments, 1 if isinstance(k, str) else k, min_size, q)
+        return segments, min_size, k
+    min_size = read_min_size(request.min_size, design, q)
+    segments = known_segments(design, request.breaks, min_size)
+    if k not in ("auto", segments.units):
+        raise OptionError(
+            f"k={k!r} does not go with breaks, which make {segments.units} regimes. Leave k out."
+        )
+    return segments, min_size, segments.units
+
+
+def _clusters(request: Request, design: Design, k: int) -> tuple[Clusters, MinSize]:
+    (n, q), min_size = design.x.shape, read_min_size(request.min_size, design, 1)
+    if request.breaks is not None or min_size.duration is not None:
+        raise OptionError("Clusters have no breaks and no duration. Use structure='segments'.")
+    if k * min_size.rows > n:
+        remedy = f"Use k<={n // min_size.rows} or a" if n >= min_size.rows else "Use a"
+        raise OptionError(
+            f"k={k} regimes of at least {min_size} need {k * min_size.rows:,} rows, but there are "
+            f"{n:,}. {remedy} smaller min_size."
+        )
+    if n < q:
+        raise OptionError(f"The formula has {q} coefficients, but there are only {n} rows.")
+    return Clusters(min_size.rows), min_size

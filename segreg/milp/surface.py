@@ -1,0 +1,216 @@
+"""The variables that users write constraints on, in their own labels and units."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import linopy
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from segreg.data.design import Design
+from segreg.errors import OptionError
+from segreg.kernels.arrays import Floats, Ints
+from segreg.milp.box import choose_box
+from segreg.milp.formulation import Formulation, check_model_size, pick
+from segreg.milp.loading import load, read_rows
+from segreg.milp.writer import Expression, Ledger, Writer, labels_of
+from segreg.problem.problem import Box, Candidate, Problem
+from segreg.problem.restrictions import Restrictions
+from segreg.search.budget import SECOND, Budget
+from segreg.search.local import LocalSearch
+
+_RESERVED = (
+    "regime",
+    "term",
+    "labels",
+    "coeffs",
+    "vars",
+    "sign",
+    "rhs",
+    "scaling",
+    "const",
+    "lower",
+    "upper",
+)
+
+
+def row_index(index: pd.Index) -> pd.Index:
+    """Return row labels as a linopy dimension: flat, and called ``obs`` if they have no name."""
+    usable = isinstance(index.name, str) and index.name not in _RESERVED
+    return index.to_flat_index().rename(index.name if usable else "obs")
+
+
+class Surface:
+    """One regression's part of a linopy model.
+
+    Until the formulation is asked for, the model holds only ``coef``, perhaps ``assign``, and
+    what the user added. A method then copies it and adds the rows that it needs.
+
+    Parameters
+    ----------
+    name
+        What the names of its variables and dimensions start with.
+    """
+
+    def __init__(
+        self, model: linopy.Model, design: Design, problem: Problem, k: int, name: str
+    ) -> None:
+        self.model, self._design, self._problem, self._name = model, design, problem, name
+        self.writer = Writer(model, f"{name or 'segreg_'}")
+        self.regime = pd.RangeIndex(k, name=f"{name}regime")
+        self.term = pd.Index(design.encoder.terms, name=f"{name}term")
+        self._units = xr.DataArray(np.abs(design.scaling.matrix).max(axis=1), [self.term])
+        coords = [self.regime, self.term]
+        self.coef = model.add_variables(coords=coords, name=f"{name}coef", scaling=1 / self._units)
+        self.writer.ledger.scaled.append(labels_of(self.coef))
+        self._row = row_index(design.series(design.y, "").index)
+        self._places = np.argsort(np.argsort(design.rows))  # of the problem's rows in the input
+
+    @cached_property
+    def assign(self) -> Expression:
+        """Binaries over (row, regime)."""
+        coords = [self._row, self.regime]
+        return self.model.add_variables(coords=coords, name=f"{self._name}assign", binary=True)
+
+    @cached_property
+    def formulation(self) -> Formulation:
+        """The whole formulation, in the user's own model."""
+        problem, k = self._problem, len(self.regime)
+        check_model_size(problem, k)
+        start = LocalSearch(problem, k, Budget(np.inf), 0).run(0.1 * SECOND, 5 * k)
+        self.assign  # noqa: B018
+        return self._formulate(self.writer, problem, *choose_box(problem, start), None)
+
+    @cached_property
+    def resid(self) -> Expression:
+        """Each row's residual from its own regime."""
+        unit = self.formulation.size * self._design.scaling.y_scale
+        resid = self.model.add_variables(
+            coords=[self._row], name=f"{self._name}resid", scaling=1 / unit
+        )
+        in_order = pick(resid, self._row.name, self._places, self.formulation.row)
+        self.writer.link("resid_definition", in_order, unit * self.formulation.residual, 1 / unit)
+        return resid
+
+    @property
+    def loss_unit(self) -> float:
+        """The formulation's unit of loss, in the user's units."""
+        power = self._problem.loss.power
+        return self._design.outer_loss(self.formulation.size**power, power)
+
+    def predict(self, frame: pd.DataFrame, x: Floats) -> Expression:
+        """Return each regime's value at the inner regressors ``x`` of a frame's rows."""
+        formulation, scaling = self.formulation, self._design.scaling
+        rows = row_index(frame.index)
+        centre = xr.DataArray(scaling.outer_y(x @ formulation.box.centre), [rows])
+        slopes = xr.DataArray(x * formulation.size * scaling.y_scale, [rows, self.term])
+        return (slopes * formulation.coef).sum(self.term.name) + centre
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the formulation has been built in the user's model."""
+        return "formulation" in vars(self)
+
+    def edited(self) -> Problem:
+        """Return the problem with all that the user has added."""
+        matrices: Any = self.model.matrices
+        rows, own = read_rows(matrices), np.isin(matrices.vlabels, labels_of(self.coef))
+        only_coef = (abs(rows.matrix) @ ~own == 0) & (rows.switch < 0)
+        units = matrices.var_scaling[own]
+        matrix = np.vstack([rows.matrix[only_coef][:, own].toarray(), np.eye(len(units))]) * units
+        low = np.append(rows.low[only_coef], matrices.lb[own])
+        high = np.append(rows.high[only_coef], matrices.ub[own])
+        added = self._design.scaling.restrict(matrix, low, high)
+        restrictions = _joined(self._problem.restrictions, added)
+        more = (
+            self.is_whole or not only_coef.all() or len(self.pinned()) or self.model.variables.sos
+        )
+        more = more or len(self.model.variables) > 1 + ("assign" in vars(self))
+        if not self.is_whole and not self.model.objective.expression.empty:
+            raise OptionError("Set an objective on model.linopy, which has the loss to add to.")
+        return replace(self._problem, restrictions=restrictions, edits=self if more else None)
+
+    def pinned(self) -> Ints:
+        """Return the problem's rows whose ``assign`` the user has constrained."""
+        if "assign" not in vars(self):
+            return np.zeros(0, np.int64)
+        matrices: Any = self.model.matrices
+        rows = read_rows(matrices)
+        used = (matrices.lb > 0) | (matrices.ub < 1)
+        used[rows.matrix.indices] = used[rows.switch[rows.switch >= 0]] = True
+        touched = np.isin(self.assign.labels, matrices.vlabels[used]).any(axis=1)
+        return np.flatnonzero(touched[self._places])
+
+    def copy(self, problem: Problem, box: Box, size: float, rows: Ints | None) -> Formulation:
+        """Return a formulation in a copy of the user's model, with its objective."""
+        model, ledger = (
+            self.model.copy(),
+            Ledger(**{name: list(part) for name, part in vars(self.writer.ledger).items()}),
+        )
+        writer = Writer(model, self.writer.prefix, ledger)
+        if self.is_whole:
+            formulation = self.formulation.moved(writer)
+        else:
+            formulation = self._formulate(
+                writer, replace(problem, restrictions=self._problem.restrictions), box, size, rows
+            )
+            formulation.minimise()
+        try:
+            model.apply_sos_reformulation()
+        except ValueError as error:
+            raise OptionError(f"A special ordered set cannot be solved. {error}") from error
+        return formulation
+
+    def hold(self, candidate: Candidate) -> bool:
+        """Return whether a fit, with the values that it gives the user's variables, meets the model."""
+        if candidate.variables is None:
+            return False
+        loaded = load(self.model, self.writer.ledger)
+        return loaded.program.holds(loaded.by_column(self._values(candidate.variables, candidate)))
+
+    def publish(self, candidate: Candidate, optimal: bool) -> None:
+        """Give the model's variables their ``solution``."""
+        blank = np.full(self.model._xCounter, np.nan)
+        values = self._values(
+            blank if candidate.variables is None else candidate.variables, candidate
+        )
+        self.model.status = "ok"
+        self.model.termination_condition = "optimal" if optimal else "suboptimal"
+        for _, variable in self.model.variables.items():
+            labels = variable.labels
+            variable.solution = labels.copy(data=np.where(labels >= 0, values[labels], np.nan))
+
+    def _values(self, values: Floats, candidate: Candidate) -> Floats:
+        """Return the values by label, with ``coef`` and ``assign`` as the fit reports them."""
+        values = values.copy()
+        values[labels_of(self.coef)] = self._design.scaling.outer_coef(candidate.coef).ravel()
+        if "assign" in vars(self):
+            values[self.assign.labels.to_numpy()[self._places]] = np.eye(len(self.regime))[
+                candidate.labels
+            ]
+        return values
+
+    def _formulate(
+        self, writer: Writer, problem: Problem, box: Box, size: float, rows: Ints | None
+    ) -> Formulation:
+        assign = None
+        if "assign" in vars(self):
+            assign = writer.model[self.assign.name].isel({self._row.name: self._places})
+        formulation = Formulation(writer, problem, box, size, self.regime, self.term, rows, assign)
+        scaling, column = self._design.scaling, writer.index("column", len(self.term))
+        inner = pick(formulation.coef, self.term.name, np.arange(len(column)), column)
+        moves = (xr.DataArray(size * scaling.matrix, [self.term, column]) * inner).sum(column.name)
+        centre = xr.DataArray(scaling.outer_coef(box.centre), [self.term])
+        writer.link(
+            "coef_definition",
+            writer.model[self.coef.name],
+            moves + centre,
+            1 / (size * self._units),
+        )
+        return formulation
+
+
+def _joined(first: Restrictions | None, second: Restrictions | None) -> Restrictions | None:
+    return second if first is None else first.joined(second)
