@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
-from segreg.data.dates import is_time, like, read_dates
+from segreg.data.dates import MONTHS, is_time, like, read_codes, read_dates, unit_of
 from segreg.data.table import lookup, names, row_label
 from segreg.errors import DataError, OptionError
 from segreg.kernels.arrays import Ints
 
-_CALENDAR = ("year", "quarter", "month", "day", "hour")
+_CALENDAR = ("year", "quarter", "month", "week", "day", "hour")
+_TIME_NAMES = ("year", "date", "time", "timestamp", "period", "t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +67,23 @@ class Axis:
         """Return the values of another frame's rows on this axis."""
         if self.given:
             return self.place(frame.index, "The index")
-        if self.source:
-            return self.place(_labels(frame, self.source), repr(self.name))
-        if self.name in frame.columns and _is_row_numbers(frame.index):
-            return self.place(_labels(frame, (self.name,)), repr(self.name))
-        if _is_row_numbers(frame.index) and (
-            is_time(self.values) or not frame.index.min() >= self.values.min()
+        index, wanted = frame.index, self.source or tuple(self.labels.names)
+        if isinstance(self.labels, pd.MultiIndex) and not self.source:
+            wanted = tuple(wanted[i] for i in _time_levels(self.labels) or ())
+        if not self.source and index.names == self.labels.names != [None]:
+            return self.place(index, "The index")
+        named = None not in wanted and set(map(str, wanted)) <= set(names(frame))
+        if named or (self.source and not (is_time(index) and is_time(self.values))):
+            return self.place(_labels(frame, wanted), repr(self.name))
+        # A new frame counts from 0, whatever its rows stand for.
+        if is_integer_dtype(index.dtype) and (
+            is_time(self.values) or index.min() == 0 or index.min() < self.values.min()
         ):
             raise DataError(
                 f"The new rows are only numbered, but the fit is ordered by {self.name!r}. "
-                "Index them the same way, or pass regime=."
+                "Index them the same way or, if the formula has no lag or trend, pass regime=."
             )
-        return self.place(frame.index, "The index")
+        return self.place(index, "The index")
 
     def place(self, labels: pd.Index, name: str) -> pd.Index:
         """Return labels, such as break dates, as values that compare with this axis's."""
@@ -87,13 +93,33 @@ class Axis:
             labels = pd.CategoricalIndex(labels.where(labels.isin(self.labels.categories)))
             labels = labels.set_categories(self.labels.categories, ordered=True)
         if isinstance(labels, pd.MultiIndex) and labels.nlevels == self.labels.nlevels:
-            labels = labels.set_names(self.labels.names)
+            if len(set(self.labels.names)) == 1 and _time_levels(self.labels) == [0, 1]:
+                labels = labels.set_names(["year", unit_of(self.values).removesuffix("s")])
+            elif set(labels.names) != set(self.labels.names):
+                labels = labels.set_names(self.labels.names)
             values = _index_axis(labels).values if not self.source else _sortable(labels, name)
         else:
-            values = _sortable(labels, name)
+            values = self._spelt_alike(labels, name)
         if values is None:
             raise DataError(f"{name} holds {row_label(labels, 0)}, which is not a date or number.")
         return like(values, self.values, name)
+
+    def _spelt_alike(self, labels: pd.Index, name: str) -> pd.Index | None:
+        """Read labels as the data's own would be read, where their spelling leaves a doubt."""
+        try:
+            values = _sortable(labels, name, codes=is_time(self.values))
+        except DataError:
+            if not infer_dtype(labels) == infer_dtype(self.labels) == "string":
+                raise
+            both = _sortable(self.labels.append(labels), name)  # these may tell day from month
+            return None if both is None else both[len(self.labels) :]
+        if values is None or is_time(labels):
+            return values
+        if all(str(each.dtype).startswith("period[Q") for each in (values, self.values)):
+            return pd.PeriodIndex(values.astype(str), freq=self.values.freq)  # a fiscal quarter
+        if self.labels.dtype.name.lower() == "float32" and values.dtype == float:
+            return values.astype(np.float32).astype(float)
+        return values
 
     def _row_numbers(self, labels: pd.Index, name: str) -> pd.Index:
         """Return where labels stand among the rows; higher row numbers continue them."""
@@ -138,18 +164,52 @@ def read_clock(frame: pd.DataFrame, axis: Axis, regressors: set[str]) -> Axis | 
 
     It differs from ``axis`` when regimes follow a threshold variable.
     """
-    if is_time(axis.values) or not axis.source or axis.source[0] in frame.index.names:
+    if not axis.source or is_time(axis.values):
         return axis
     index = _index_axis(frame.index, strict=False)
+    if is_time(index.values):
+        return index
+    if axis.source[0] in frame.index.names or axis.name.lower() == "year":
+        return axis
+    dated = _dated_axes(frame)
+    only = dated[0] if len(dated) == 1 else None
+    if only is not None and is_time(only.values):
+        return only
+    # Without real dates, a name must do. An index may only number customers or samples.
+    for each in (index, axis, only):
+        if each is not None and _is_called_time(each):
+            return each
     if not index.given:
         return index
-    dated = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
-    if len(dated) == 1:
-        return read_axis(frame, dated[0])
-    values = axis.values.dropna()
-    if _counts_periods(axis) or (values.is_unique and values.is_monotonic_increasing):
+    if _is_even(axis.values):
         return axis
-    return index if axis.name in regressors and not dated else None
+    if dated or (_is_row_numbers(frame.index) and not frame.index.is_monotonic_increasing):
+        return None  # there is a time, or the table was sorted out of it
+    values = axis.values.dropna()
+    if axis.name in regressors:  # a table sorted by its threshold has lost the order of time
+        return None if values.is_monotonic_increasing or values.is_monotonic_decreasing else index
+    return axis if values.is_unique and values.is_monotonic_increasing else None
+
+
+def _is_called_time(axis: Axis) -> bool:
+    return not axis.given and any(str(name).lower() in _TIME_NAMES for name in axis.labels.names)
+
+
+def _dated_axes(frame: pd.DataFrame) -> list[Axis | None]:
+    """Return the columns of dates, with None for an unreadable one, or else those that count."""
+    dated: list[Axis | None] = []
+    counting: list[Axis | None] = []
+    for name in date_columns(frame):
+        try:
+            axis = read_axis(frame, name)
+        except DataError:
+            dated.append(None)
+            continue
+        if is_time(axis.values):
+            dated.append(axis)
+        elif _is_even(axis.values):
+            counting.append(axis)
+    return dated or counting
 
 
 def entities(frame: pd.DataFrame, clock: Axis) -> pd.Index | None:
@@ -165,11 +225,9 @@ def entities(frame: pd.DataFrame, clock: Axis) -> pd.Index | None:
     )
 
 
-def _counts_periods(axis: Axis) -> bool:
-    """Return whether numbers are years, or distinct and mostly one even step apart."""
-    values = axis.values.dropna()
-    if axis.name.lower() in ("year", "time", "date", "period", "t"):
-        return True
+def _is_even(numbers: pd.Index) -> bool:
+    """Return whether numbers are distinct and mostly one even step apart."""
+    values = numbers.dropna()
     gaps = np.diff(np.sort(values.to_numpy()))
     return bool(values.is_unique and len(gaps) and np.isclose(gaps, gaps.min()).mean() > 0.5)
 
@@ -229,28 +287,38 @@ def _calendar_periods(index: pd.MultiIndex) -> pd.Index | None:
     """Return the periods that levels such as (year, quarter) spell, if they do."""
     fields = {}
     for i, name in enumerate(index.names):
-        level = pd.Series(index.levels[i].astype(str).str.lstrip("QqMm"))
+        text = pd.Series(index.levels[i].astype(str)).str.lower()
+        months = text.str[:3].map({month: j + 1 for j, month in enumerate(MONTHS)})
+        level = months if months.notna().all() else text.str.lstrip("qmw")
         numbers = pd.to_numeric(level, errors="coerce").reindex(index.codes[i]).to_numpy(float)
         if np.isnan(numbers[index.codes[i] >= 0]).any():
             return None
-        if name is None and index.nlevels == 2:
+        if index.nlevels == 2 and index.names[0] == index.names[1]:  # as groupby leaves them
             top = np.nanmax(numbers)
             name = [("year" if top > 1000 else None), {4: "quarter", 12: "month"}.get(top)][i]
         fields[str(name).lower()] = numbers
-    if "year" not in fields or not fields.keys() <= set(_CALENDAR):
+    if "year" not in fields or len(fields) < 2 or not fields.keys() <= set(_CALENDAR):
         return None
-    unit = {"quarter": "Q", "month": "M", "day": "D", "hour": "h"}[max(fields, key=_CALENDAR.index)]
-    first_month = 3 * fields.pop("quarter", 1) - 2
+    unit = max(fields, key=_CALENDAR.index)[0].upper().replace("H", "h")
+    if "week" in fields and len(fields) > 2:
+        return None
+    weeks, first_month = fields.pop("week", None), 3 * fields.pop("quarter", 1) - 2
     parts = pd.DataFrame({"month": first_month, "day": 1, **fields})
     dates = pd.DatetimeIndex(pd.to_datetime(parts, errors="coerce"))
+    if weeks is not None:  # 4 January is always in the first ISO week
+        parts["week"], dates = weeks, dates + pd.to_timedelta(7 * weeks - 4, "D")
+        dates = dates.where(dates.isocalendar()["week"].to_numpy(float, na_value=np.nan) == weeks)
     invalid = dates.isna() & parts.notna().all(axis=1).to_numpy()
     if invalid.any():
         raise DataError(f"{row_label(index, int(invalid.argmax()))} is not a date.")
     return dates.to_period(unit)
 
 
-def _sortable(labels: pd.Index, name: str) -> pd.Index | None:
-    """Return labels as dates or numbers, or None if they are only names."""
+def _sortable(labels: pd.Index, name: str, *, codes: bool = True) -> pd.Index | None:
+    """Return labels as dates or numbers, or None if they are only names.
+
+    With ``codes``, numbers such as 197207 count as dates.
+    """
     if isinstance(labels, pd.MultiIndex):
         return _calendar_periods(labels)
     if (dates := read_dates(labels, name)) is not None:
@@ -275,11 +343,12 @@ def _sortable(labels: pd.Index, name: str) -> pd.Index | None:
     values = numbers.to_numpy(np.int64) if exact else numbers.to_numpy(float, na_value=np.nan)
     if np.isinf(values).any():
         raise DataError(f"{name} holds an infinite value. Drop that row, or make it NaN.")
-    return pd.Index(values)
+    dates = read_codes(pd.Index(values)) if codes else None
+    return pd.Index(values) if dates is None else dates
 
 
 def date_columns(frame: pd.DataFrame) -> list[str]:
     """Return the columns whose type or name suggests that they hold the time."""
     kinds = (dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype) for dtype in frame.dtypes)
-    usual = ("date", "time", "year", "period", "timestamp")
-    return [name for name, timed in zip(names(frame), kinds) if timed or name.lower() in usual]  # noqa: B905
+    columns = zip(map(str, frame.columns), kinds, strict=True)
+    return [name for name, timed in columns if timed or name.lower() in _TIME_NAMES]

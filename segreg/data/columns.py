@@ -13,6 +13,7 @@ from segreg.errors import DataError
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _NUMBER_TEXT = r"\s*[(+\-\u2212]?\s*[$€£¥]?\s*[+-]?[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?\s*[%€)]?\s*"
+_NUMBER_TEXT += r"|\s*[+-]?\d+[.,]\d+\s*[^\d\s]{1,5}\s*"  # decimals with a unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Column:
                     "Write `trend` for the elapsed time."
                 )
             first = dates.dropna().sort_values()[:1]
+            if isinstance(first, pd.TimedeltaIndex):  # durations have a zero of their own
+                first = first - first
             return cls(name, "dates" if "dates" in uses else "time", first)
         if not isinstance(values.dtype, pd.CategoricalDtype):
             distinct = pd.Series(values.dropna().astype(str).unique())
@@ -56,6 +59,8 @@ class Column:
         """What a reader must know to interpret this column's coefficient."""
         if self.kind != "time" or self.origin is None:
             return None
+        if isinstance(self.origin, pd.TimedeltaIndex):
+            return f"{self.name} is in days."
         return f"{self.name} is in {unit_of(self.origin)} since {self.origin.astype(str)[0]}."
 
     def read(self, values: pd.Series, index: pd.Index) -> pd.Series:
@@ -95,6 +100,13 @@ def read_numbers(values: pd.Series, name: str, index: pd.Index) -> np.ndarray:
         values = values.where(values.notna(), np.nan)
     numbers = values.to_numpy(float, na_value=np.nan)
     check_finite(numbers, f"Column {name!r}", index)
+    if values.dtype.kind in "iu" and values.notna().any():
+        low, high = int(values.min()), int(values.max())
+        if high > 2**53 and 0 < high - low < 1e-12 * high:
+            raise DataError(
+                f"Column {name!r} runs from {low} to {high}, which floating-point numbers "
+                f"cannot tell apart well enough. Subtract {low} from it."
+            )
     return numbers
 
 
@@ -112,7 +124,7 @@ def check_finite(numbers: np.ndarray, name: str, index: pd.Index) -> None:
 def _categories(values: pd.Series) -> pd.Series:
     """Return a Categorical of plain values, so that their dtype does not show in term names."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return values
+        return values.cat.remove_unused_categories()
     codes, distinct = pd.factorize(values)
     levels = distinct.tolist()
     if all(isinstance(level, float) and level.is_integer() for level in levels):

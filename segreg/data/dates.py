@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
-from pandas.tseries.api import guess_datetime_format
 
 from segreg.errors import DataError
 from segreg.kernels.arrays import Floats, Ints
@@ -16,8 +16,27 @@ _PERIOD_SPELLINGS = [
     (r"[Qq]([1-4])[-_:/ ]?(\d{4})", r"\2Q\1", "Q"),
     (r"(\d{4})(?:[-/]|[-_ ]?[Mm])(0?[1-9]|1[0-2])", r"\1-\2", "M"),
     (r"(0?[1-9]|1[0-2])[-/](\d{4})", r"\2-\1", "M"),
+    (r"(0[1-9]|1[0-2])\.((?:19|20)\d\d)", r"\2-\1", "M"),
 ]
-_YEAR_LAST = r"\d{1,2}[-./]\d{1,2}[-./](?:\d{4}|\d{2})\b(.*)"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = f"(?i)(?<![a-z])({'|'.join(MONTHS)})"
+_OFFSET = r":\d\d(?:\.\d+)? ?(Z|[+-]\d\d(?::?\d\d)?)$"
+# Applied in turn to an example, these leave its format. Only the order of day and month is open.
+_FIELDS = [
+    (r"(:\d\d(?:\.\d+)? ?)(Z|[+-]\d\d(:?\d\d)?)$", r"\1%z"),
+    (r"(:\d\d:\d\d)\.\d+", r"\1.%f"),
+    (r"\d+:\d\d(?=.*[AaPp][Mm])", "%I:%M"),
+    (r"(?<![\d:])\d+:\d\d", "%H:%M"),
+    (r":\d\d", ":%S"),
+    (r"(?<![A-Za-z])[AaPp][Mm]\b|(?<=%[MS])[AaPp][Mm]\b", "%p"),
+    (r"\b(UTC|GMT)$", "%Z"),
+    (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)\b", "%a"),
+    (r"(?i)\b[a-z]+day\b", "%A"),
+    (_MONTH + "[a-z]+", "%B"),
+    (_MONTH, "%b"),
+    (r"\d{4}", "%Y"),
+]
+_YEAR_LAST = r"\d{1,2}[-./]\d{1,2}[-./](?:\d{4}|\d{2})\b.*"
 _SAMPLE = 25
 
 
@@ -32,7 +51,10 @@ def read_dates(labels: pd.Index, name: str) -> pd.Index | None:
         return labels
     if is_numeric_dtype(labels.dtype):
         return None
-    codes, distinct = pd.factorize(labels)
+    try:
+        codes, distinct = pd.factorize(labels)
+    except TypeError as error:
+        raise DataError(f"{name} must hold single values, not lists: {error}.") from error
     distinct = pd.Index(np.asarray(distinct, dtype=object), dtype=object, tupleize_cols=False)
     kind = infer_dtype(distinct)
     try:
@@ -50,6 +72,19 @@ def read_dates(labels: pd.Index, name: str) -> pd.Index | None:
     except ValueError as error:
         raise DataError(f"{name} cannot be read as dates: {error}") from error
     return None if dates is None else dates.take(codes, fill_value=pd.NaT)
+
+
+def read_codes(numbers: pd.Index) -> pd.Index | None:
+    """Return numbers such as 197207 or 19720731 as dates, if all of them are."""
+    low, high = numbers.min(), numbers.max()
+    for scale, spelling, unit in ((100, "%Y%m", "M"), (10_000, "%Y%m%d", "D")):
+        if 1800 * scale < low and high < 2200 * scale and (numbers.dropna() % 1 == 0).all():
+            codes, distinct = pd.factorize(numbers)
+            text = distinct.astype(np.int64).astype(str)
+            dates = pd.to_datetime(text, format=spelling, errors="coerce")
+            if not dates.hasnans:
+                return dates.to_period(unit).take(codes, fill_value=pd.NaT)
+    return None
 
 
 def _read_text(text: pd.Index, name: str) -> pd.Index | None:
@@ -74,7 +109,21 @@ def _read_text(text: pd.Index, name: str) -> pd.Index | None:
             f"{name} holds dates such as {cell!r}, in which the day or the month may come "
             "first. Convert them with pd.to_datetime(..., format=...)."
         )
-    return complete[0]
+    if "%y" in _formats(typical[0])[0]:
+        years = np.unique(complete[0].dropna().year)
+        if np.diff(years, prepend=years[0]).max() > 100 - np.ptp(years):
+            raise DataError(
+                f"{name} holds dates such as {text[complete[0].argmax()]!r}, whose century is "
+                "unclear. Write the years with four digits."
+            )
+    return _in_own_offset(complete[0], text) if re.search(_OFFSET, typical[0]) else complete[0]
+
+
+def _in_own_offset(dates: pd.Index, text: pd.Index) -> pd.Index:
+    """Return UTC times at the largest offset in their text, where midnights keep their day."""
+    examples = text[~text.str[-5:].duplicated()]
+    offsets = {match[1] for each in examples if (match := re.search(_OFFSET, each))}
+    return dates.tz_convert(min(pd.Timestamp(f"2000-01-01 00:00{each}") for each in offsets).tz)
 
 
 def _looks_like_date(text: str) -> bool:
@@ -82,9 +131,26 @@ def _looks_like_date(text: str) -> bool:
     patterns += [_YEAR_LAST, r"\d{4}[-./]\d{1,2}[-./]\d{1,2}([T ].*)?", r"\d{4}-W\d\d"]
     if any(re.fullmatch(pattern, text) for pattern in patterns):
         return True
-    months = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-    named = re.search(rf"\b({months})", text, re.I) and re.search(r"\b\d{4}\b", text)
+    named = re.search(_MONTH, text) and re.search(r"(?<!\d)\d{4}\b|^\d\d?-\w{3}-\d\d\b", text)
     return bool(named) and pd.notna(pd.to_datetime(text, format="mixed", errors="coerce"))
+
+
+def _formats(example: str) -> list[str]:
+    """Return the formats that a date may be spelt in."""
+    for pattern, code in _FIELDS:
+        example = re.sub(pattern, code, example)
+    orders = ["dm", "md"]
+    if "%b" in example.lower():
+        orders = ["d"]
+    elif example.startswith("%Y"):
+        orders = ["md"]
+    formats = []
+    for order in orders:
+        spelling = example
+        for code in order + "y" * ("%Y" not in example):
+            spelling = re.sub(r"\d+", f"%{code}", spelling, count=1)
+        formats.append(spelling)
+    return formats
 
 
 def _readings(text: pd.Index, example: str) -> list[pd.Index]:
@@ -96,17 +162,19 @@ def _readings(text: pd.Index, example: str) -> list[pd.Index]:
     if re.fullmatch(r"\d{4}-W\d\d", example):
         return [pd.to_datetime(text + "-1", format="%G-W%V-%u", errors="coerce")]
     # Offsets that change with summer time have no one time zone in common.
-    utc = bool(re.search(r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$", example))
-    if match := re.fullmatch(_YEAR_LAST, example):
-        mark = re.findall(r"[-./]", example)[0]
-        year = "%Y" if re.search(r"[-./]\d{4}", example) else "%y"
-        clock = (guess_datetime_format(f"2000-01-13{match[1]}") or "").removeprefix("%Y-%m-%d")
-        formats = [mark.join([*order, year]) + clock for order in (("%d", "%m"), ("%m", "%d"))]
-    elif re.match(r"\d{4}", example) and not re.search("[a-z]", example):
-        formats = ["ISO8601"]
-    else:
-        formats = ["mixed"]  # month names leave no doubt
-    return [pd.to_datetime(text, format=each, errors="coerce", utc=utc) for each in formats]
+    utc = bool(re.search(_OFFSET + r"|\b(UTC|GMT)$", example))
+    read = partial(pd.to_datetime, errors="coerce", utc=utc)
+    if re.match(r"\d{4}", example) and pd.notna(read(example, format="ISO8601")):
+        return [read(text, format="ISO8601")]
+    readings = [read(text, format=each) for each in _formats(example)]
+    if re.search(_MONTH, example) and (readings[0].isna() & (text != "")).any():
+        return [read(text, format="mixed")]  # slow, but month names leave no doubt
+    return readings
+
+
+def localise(dates: pd.DatetimeIndex, zone: object) -> pd.DatetimeIndex:
+    """Return the first moment at which the clocks of ``zone`` reach each of some times."""
+    return dates.tz_localize(zone, np.ones(len(dates), bool), nonexistent="shift_forward")
 
 
 def like(values: pd.Index, model: pd.Index, name: str) -> pd.Index:
@@ -124,7 +192,7 @@ def like(values: pd.Index, model: pd.Index, name: str) -> pd.Index:
             values = values.to_timestamp()
         if isinstance(values, pd.DatetimeIndex):
             naive = values.tz is None or model.tz is None
-            return values.tz_localize(model.tz) if naive else values.tz_convert(model.tz)
+            return localise(values, model.tz) if naive else values.tz_convert(model.tz)
     elif type(values) is type(model) if is_time(model) else not is_time(values):
         return values
     raise DataError(
@@ -137,7 +205,10 @@ def elapsed(values: pd.Index, origin: pd.Index) -> Floats:
     """Return the days, periods or plain difference since ``origin``'s one value."""
     if isinstance(values, pd.PeriodIndex) and isinstance(origin, pd.PeriodIndex):
         return np.where(values.isna(), np.nan, values.asi8 - origin.asi8[0].astype(float))
-    difference = values - origin[0]
+    try:
+        difference = values - origin[0]
+    except OverflowError:  # nanoseconds span only 292 years
+        difference = values.as_unit("us") - origin.as_unit("us")[0]
     return np.asarray(difference / pd.Timedelta(days=1) if is_time(values) else difference, float)
 
 
@@ -160,24 +231,31 @@ class Calendar:
         period after the one before it.
     weekdays
         Whether the series is daily and skips weekends.
+    monthly
+        Whether all dates fall in the same week of their month, so that ``step`` counts months.
     """
 
     step: float | None
     weekdays: bool = False
+    monthly: bool = False
 
     @classmethod
     def of(cls, dates: pd.Index) -> "Calendar":
         """Infer the spacing of sorted, distinct dates."""
-        gaps = np.diff(elapsed(dates, dates[:1]))
-        if len(gaps) == 0:
+        if len(dates) < 2:
             return cls(None)
+        gaps = _gaps(dates, monthly=False)
+        monthly = isinstance(dates, pd.DatetimeIndex) and gaps.min() > 24 and np.ptp(dates.day) < 7
+        if monthly:
+            gaps = _gaps(dates, monthly=True)
         step = float(np.quantile(gaps, 0.25, method="lower"))
         steps = gaps / step
-        # Months, summer time and late readings make steps differ by up to a tenth.
+        # Summer time and late readings make steps differ by up to a tenth.
         if np.mean(np.abs(steps - np.maximum(steps.round(), 1)) < 0.12) < 0.8:
             return cls(None)
-        days = _days(dates) if unit_of(dates) == "days" and abs(step - 1) < 0.1 else None
-        return cls(step, days is not None and gaps.max() > 2 and bool(np.is_busday(days).all()))
+        daily = not monthly and unit_of(dates) == "days" and abs(step - 1) < 0.1
+        days = _days(dates) if daily and gaps.max() > 2 else None
+        return cls(step, days is not None and bool(np.is_busday(days).mean() > 0.95), bool(monthly))
 
     def periods(self, dates: pd.Index) -> Ints:
         """Return the period number of each of some sorted, distinct dates."""
@@ -186,8 +264,12 @@ class Calendar:
         if self.weekdays and (days := _days(dates)) is not None:
             steps = np.busday_count(days[:-1], days[1:])
         else:
-            steps = np.round(np.diff(elapsed(dates, dates[:1])) / self.step)
+            steps = np.round(_gaps(dates, monthly=self.monthly) / self.step)
         return np.concatenate(([0], np.maximum(steps, 1).cumsum())).astype(np.int64)
+
+
+def _gaps(dates: pd.Index, *, monthly: bool) -> Floats:
+    return np.diff(12.0 * dates.year + dates.month if monthly else elapsed(dates, dates[:1]))
 
 
 def _days(dates: pd.Index) -> np.ndarray | None:

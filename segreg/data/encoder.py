@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
+from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from segreg.data.axis import Axis, entities
@@ -77,7 +78,14 @@ class Encoder:
     def encode(self, frame: pd.DataFrame, *, response: bool = False) -> Encoded:
         """Return x for new rows, and y if asked; lags reach back into the training rows."""
         uses = [use for use in self.formula.uses if response or use.term >= 0]
-        current = {use.name for use in uses if not use.lagged} | set(names(frame))
+        if self.formula.pooling:
+            raise FormulaError(
+                f"{self.formula.pooling}() in the formula would be computed afresh from the new "
+                "rows. Write center(x) or scale(x), or compute the column before the fit."
+            )
+        if self.clock is not None and is_time(self.clock.values) and is_time(frame.index):
+            frame = frame.rename_axis(frame.index.name or self.clock.name)
+        current = {use.name for use in uses if 0 in use.lags} | set(names(frame))
         table = pd.DataFrame(
             {
                 name: column.read(lookup(frame, name, "The formula"), frame.index)
@@ -95,10 +103,10 @@ class Encoder:
                 table, timeline, where = self._after_history(table, times, frame, self.clock)
         self._check_levels(table, timeline)
         specs = self.spec if response else self.spec.rhs
-        matrices = _evaluate(specs, table, timeline)
+        matrices, _ = _evaluate(specs, table, timeline)
         x = matrices.rhs if response else matrices
         found = x.index.get_indexer(where)
-        rows = np.flatnonzero(found >= 0)
+        rows = np.flatnonzero((found >= 0) & timeline.complete(table, uses)[where])
         y = matrices.lhs.to_numpy(float)[found[rows], 0] if response else np.zeros(0)
         encoded = Encoded(x.to_numpy(float)[found[rows]], y, rows)
         _check_values(encoded, self.terms, self.response, frame.index)
@@ -109,7 +117,7 @@ class Encoder:
     ) -> tuple[pd.DataFrame, Timeline, Ints]:
         """Merge new rows into the training rows; return where they stand, or -1."""
         dated = np.flatnonzero(times.notna())
-        owners = entities(frame, clock) if self.owners is not None else None
+        owners = None if self.owners is None else _owners(frame, clock, self.owners.names)
         if self.owners is not None and owners is None and len(self.owners.unique()) > 1:
             raise DataError("The new rows need the data's index levels, to know whose lags to use.")
         past, new = pd.DataFrame({"time": clock.values}), pd.DataFrame({"time": times[dated]})
@@ -119,9 +127,13 @@ class Encoder:
             past["owner"], new["owner"] = codes[: len(past)], codes[len(past) :]
         old = self.history.set_axis(pd.MultiIndex.from_frame(past))
         fresh = table.iloc[dated].set_axis(pd.MultiIndex.from_frame(new))
+        same = old[~old.index.duplicated()].reindex(fresh.index)
+        if clock.given:
+            _check_numbering(fresh, same, frame.index)
         for name in old.columns.difference(fresh.columns):
-            fresh[name] = old[name][~old.index.duplicated()].reindex(fresh.index)
+            fresh[name] = same[name]
         merged = pd.concat([fresh, old[~old.index.isin(fresh.index)]])
+        merged = merged.astype(dict.fromkeys(old.select_dtypes("category"), "category"))
         order = merged.index.get_level_values("time").argsort(kind="stable")
         merged, where = merged.iloc[order], np.full(len(table), -1)
         where[dated] = np.argsort(order)[: len(dated)]
@@ -135,11 +147,13 @@ class Encoder:
         for expression, (_, state) in spec.encoder_state.items():
             if "categories" not in state:
                 continue
-            scope = {**TRANSFORMS, **timeline.context(), **dict(table.items())}
+            data = LayeredMapping(dict(table.items()), name="data")
+            scope = LayeredMapping(data, timeline.context(), TRANSFORMS)
             values = scope.get(expression)
             if values is None:
                 learnt = copy.deepcopy(spec.transform_state)
-                values = stateful_eval(expression, scope, None, learnt, spec).__wrapped__
+                values = stateful_eval(expression, scope, None, learnt, spec)
+                values = getattr(values, "__wrapped__", values)
             seen = list(state["categories"])
             unseen = [each for each in pd.Series(values).dropna().unique() if each not in seen]
             if unseen:
@@ -149,12 +163,31 @@ class Encoder:
                 )
 
 
+def _owners(frame: pd.DataFrame, clock: Axis, levels: list[Any]) -> pd.Index | None:
+    """Return whose new rows these are, by the names of the data's levels where they have them."""
+    if None in levels or not set(map(str, levels)) <= set(names(frame)):
+        return entities(frame, clock)
+    return pd.MultiIndex.from_arrays([lookup(frame, name, "The index") for name in levels])
+
+
+def _check_numbering(fresh: pd.DataFrame, fitted: pd.DataFrame, index: pd.Index) -> None:
+    """Refuse new rows that merely count from 0 again, and would take the first rows' past."""
+    for name in fresh.select_dtypes("number"):
+        other = (fresh[name] - fitted[name]).abs().to_numpy() > 1e-9 * fitted[name].abs().max()
+        if other.any():
+            raise DataError(
+                f"Lags follow the order of the rows, and new row "
+                f"{row_label(index, int(other.argmax()))} has a fitted row's label but other "
+                "values. Number new rows after the old."
+            )
+
+
 def learn(
     frame: pd.DataFrame, formula: Formula, clock: Axis | None, rows: Ints, usable: np.ndarray
 ) -> tuple[Encoder, Encoded]:
     """Evaluate a formula on ``rows``, which are in time order, and keep the ``usable`` ones."""
     available = names(frame)
-    built_in = {*TRANSFORMS, TREND, "abs"}.difference(available)
+    built_in = {*TRANSFORMS, TREND, "abs", "bool", "float", "int", "str"}.difference(available)
     columns, values = {}, {}
     for name in dict.fromkeys(use.name for use in formula.uses if use.name not in built_in):
         raw = lookup(frame, name, "The formula")
@@ -188,12 +221,20 @@ def learn(
         owners = entities(frame, clock)
         owners = None if owners is None else owners.take(rows)
         calendar = Calendar.of(clock.values.unique())
+        if formula.running and not clock.values.is_unique:
+            raise DataError(
+                f"{formula.running}() would run across rows that share a date. Write lag(x) or "
+                "diff(x), which stay within an entity, or compute the column before the fit."
+            )
     timeline = Timeline(None if clock is None else clock.values, owners, calendar)
-    matrices = _evaluate(formula.parsed, table, timeline, frame.index, rows)
+    complete = timeline.complete(table, formula.uses)
+    matrices, invalid = _evaluate(formula.parsed, table, timeline)
     response = _response(matrices.lhs)
     kept = matrices.rhs.index.to_numpy()
     x, y = matrices.rhs.to_numpy(float), matrices.lhs.to_numpy(float)[:, 0]
-    if not (wanted := usable[rows[kept]]).all():
+    if invalid and not formula.running:
+        _check_defined(table, complete & usable[rows], kept, frame.index[rows])
+    if not (wanted := usable[rows[kept]] & complete[kept]).all():
         x, y, kept = x[wanted], y[wanted], kept[wanted]
     encoded = Encoded(x, y, rows[kept])
     _check_values(encoded, list(matrices.rhs.columns), response, frame.index)
@@ -224,14 +265,11 @@ def _check_size(formula: Formula, table: pd.DataFrame) -> None:
             )
 
 
-def _evaluate(
-    spec: Any,
-    table: pd.DataFrame,
-    timeline: Timeline,
-    index: pd.Index | None = None,
-    rows: Ints | None = None,
-) -> Any:
-    """Return formulaic's matrices, indexed by the rows of ``table`` that have no missing value."""
+def _evaluate(spec: Any, table: pd.DataFrame, timeline: Timeline) -> tuple[Any, bool]:
+    """Return formulaic's matrices, and whether any arithmetic was undefined.
+
+    They are indexed by the rows of ``table`` in which no term is missing.
+    """
     invalid: list[str] = []
     try:
         with np.errstate(all="ignore", invalid="call", call=lambda kind, _: invalid.append(kind)):
@@ -240,17 +278,20 @@ def _evaluate(
         if isinstance(error.__cause__, SegregError):
             raise error.__cause__ from None
         raise FormulaError(f"The formula cannot be evaluated. {error}") from error
-    if invalid and index is not None and rows is not None:
-        lost = table.notna().all(axis=1).to_numpy() & ~np.asarray(timeline.missing)
-        lost[matrices.rhs.index] = False
-        if lost.any():
-            row = int(lost.argmax())
-            raise DataError(
-                f"The formula is undefined at row {row_label(index, rows[row])}, where "
-                + ", ".join(f"{name} is {value}" for name, value in table.iloc[row].items())
-                + ". Look for the log or root of a negative number, or 0/0."
-            )
-    return matrices
+    return matrices, bool(invalid)
+
+
+def _check_defined(table: pd.DataFrame, complete: np.ndarray, kept: Ints, index: pd.Index) -> None:
+    """Refuse a row that has all its values and yet gave no number."""
+    lost = complete.copy()
+    lost[kept] = False
+    if lost.any():
+        row = int(lost.argmax())
+        raise DataError(
+            f"The formula is undefined at row {row_label(index, row)}, where "
+            + ", ".join(f"{name} is {value}" for name, value in table.iloc[row].items())
+            + ". Look for the log or root of a negative number, or 0/0."
+        )
 
 
 def _response(lhs: Any) -> str:

@@ -1,6 +1,7 @@
 """Parsing a formula, and finding which names it reads and how."""
 
 import ast
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +14,11 @@ from formulaic.utils.code import sanitize_variable_names
 
 from segreg.errors import FormulaError
 
-_LOOK_BACK = {"lag", "diff", "shift", "rolling", "ewm", "expanding", "pct_change"}
+# Methods of pandas and numpy that read the rows above, and those that read all rows.
+_RUNNING = {"diff", "shift", "rolling", "ewm", "expanding", "pct_change", "ffill", "interpolate"}
+_RUNNING |= {"cumsum", "cumprod", "cummin", "cummax"}
+_POOLING = {"mean", "median", "std", "var", "sum", "min", "max", "quantile", "percentile", "rank"}
+_POOLING |= {"nanmean", "nanstd", "average"}
 
 
 @dataclass(frozen=True)
@@ -26,14 +31,14 @@ class Use:
         The number of the right-hand term, or -1 for the response.
     how
         "category" directly inside ``C()``, "dates" before ``.dt``, else "value".
-    lagged
-        Whether only earlier rows are read.
+    lags
+        How many periods back it is read; empty under a method such as ``.shift()``.
     """
 
     name: str
     term: int
     how: str = "value"
-    lagged: bool = False
+    lags: tuple[int, ...] = (0,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +49,18 @@ class Formula:
     ----------
     looks_back
         Whether a row's values depend on other rows, so that time order matters.
+    running
+        A method that runs down the rows, blind to entities, as ``.shift()`` does.
+    pooling
+        A method that sums up all rows, as ``.mean()`` does, and would sum up new rows anew.
     """
 
     text: str
     parsed: Any
     uses: tuple[Use, ...]
     looks_back: bool
+    running: str | None
+    pooling: str | None
 
     @property
     def regressors(self) -> set[str]:
@@ -66,6 +77,8 @@ def read_formula(text: object, columns: Iterable[str]) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str, columns: tuple[str, ...]) -> Formula:
+    if "1" in columns or "`1`" in text:
+        raise FormulaError("In a formula, a column called 1 passes for the intercept. Rename it.")
     context = {"__formulaic_variables_available__": list(columns)}
     try:
         parsed: Any = formulaic.Formula.from_spec(text, context=context)
@@ -82,30 +95,39 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
             "as in 'y ~ x1 + x2' or 'y ~ 1'."
         )
     uses: list[Use] = []
-    calls: set[str] = set()
+    methods: set[str] = set()
     for number, term in [*((-1, term) for term in parsed.lhs), *enumerate(parsed.rhs)]:
         for factor in term.factors:
+            if factor.expr == "Intercept" and "1" in map(str, parsed.rhs):
+                raise FormulaError(
+                    "The formula has a column called Intercept and an intercept of its own. "
+                    "Take the column out, or end the formula with - 1."
+                )
             if factor.eval_method.value == "lookup":
                 uses.append(Use(factor.expr, number))
             elif factor.eval_method.value == "python":
                 reader = _Reader(factor.expr, number)
                 uses += reader.uses
-                calls |= reader.calls
-    return Formula(text, parsed, tuple(uses), bool(calls & _LOOK_BACK))
+                methods |= reader.methods
+    running, pooling = (min(methods & kind, default=None) for kind in (_RUNNING, _POOLING))
+    looks_back = running is not None or any(use.lags != (0,) for use in uses)
+    return Formula(text, parsed, tuple(uses), looks_back, running, pooling)
 
 
 class _Reader(ast.NodeVisitor):
-    """Collects the names and the calls in one Python expression."""
+    """Collects the names and the methods in one Python expression."""
 
     def __init__(self, expression: str, term: int) -> None:
         self.uses: list[Use] = []
-        self.calls: set[str] = set()
-        self._term, self._lagged = term, False
+        self.methods: set[str] = set()
+        self._term = term
+        self._lags: tuple[int, ...] = (0,)
         self._aliases: dict[str, str] = {}
-        self.visit(ast.parse(sanitize_variable_names(expression, {}, self._aliases), mode="eval"))
+        code = sanitize_variable_names(expression, {}, self._aliases, template="_quoted_{}")
+        self.visit(ast.parse(code, mode="eval"))
 
     def _note(self, name: str, how: str = "value") -> None:
-        self.uses.append(Use(self._aliases.get(name, name), self._term, how, self._lagged))
+        self.uses.append(Use(self._aliases.get(name, name), self._term, how, self._lags))
 
     def visit_Name(self, node: ast.Name) -> None:
         self._note(node.id)
@@ -118,16 +140,35 @@ class _Reader(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> None:
         called = getattr(node.func, "id", getattr(node.func, "attr", ""))
-        self.calls.add(called)
+        outer = self._lags
         if not isinstance(node.func, ast.Name):
+            if not _is_running(getattr(node.func, "value", None)):  # x.rolling(3).mean()
+                self.methods.add(called)
+            self._lags = () if called in _RUNNING else outer
             self.visit(node.func)
+        elif called in ("lag", "diff"):
+            earlier = tuple(lag + _periods(node) for lag in outer)
+            self._lags = earlier if called == "lag" else outer + earlier
         arguments = [*node.args, *node.keywords]
         if called == "C" and node.args and isinstance(node.args[0], ast.Name):
             self._note(node.args[0].id, "category")
             del arguments[0]
         elif called == "Q" and node.args and isinstance(node.args[0], ast.Constant):
             self._note(str(node.args[0].value))
-        outer, self._lagged = self._lagged, self._lagged or called == "lag"
         for argument in arguments:
             self.visit(argument)
-        self._lagged = outer
+        self._lags = outer
+
+
+def _is_running(node: ast.AST | None) -> bool:
+    name = getattr(node.func, "attr", "") if isinstance(node, ast.Call) else ""
+    return name in ("rolling", "ewm", "expanding")
+
+
+def _periods(call: ast.Call) -> int:
+    """Return the number of periods in a call of ``lag`` or ``diff``."""
+    given = [*call.args[1:], *(each.value for each in call.keywords)]
+    text = ast.unparse(given[0]) if given else "1"
+    if not re.fullmatch(r"-?\d+( \* \d+)*", text):
+        raise FormulaError(f"{ast.unparse(call)} needs a whole number of periods, not {text}.")
+    return math.prod(map(int, text.split("*")))

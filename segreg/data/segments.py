@@ -2,18 +2,24 @@
 
 import datetime
 import numbers
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
+from segreg.data.dates import is_time, localise
 from segreg.data.design import Design
 from segreg.data.table import row_label
 from segreg.errors import OptionError, between, whole
 from segreg.kernels.arrays import Ints
 from segreg.problem.structures import Segments
+
+_MONTHS = {"y": 12, "ys": 12, "ye": 12, "year": 12, "q": 3, "qs": 3, "qe": 3, "quarter": 3}
+_MONTHS |= {"M": 1, "MS": 1, "me": 1, "mo": 1, "month": 1}
+_SPANS = {"w": "W", "week": "W", "d": "D", "day": "D", "h": "h", "s": "s"}
 
 
 @dataclass(frozen=True)
@@ -34,33 +40,46 @@ def read_min_size(min_size: object, design: Design, default: int) -> MinSize:
     if min_size is None:
         return MinSize(default)
     if isinstance(min_size, str | datetime.timedelta | np.timedelta64 | pd.offsets.BaseOffset):
-        if not isinstance(
-            design.axis.values, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex
-        ):
+        duration, values = _read_duration(min_size), design.axis.values
+        fixed = isinstance(duration, pd.Timedelta)
+        if not is_time(values) or (isinstance(values, pd.TimedeltaIndex) and not fixed):
             raise OptionError(
                 f"min_size={min_size!r} is a duration, but the order ({design.axis.name}) is not "
                 "one of dates. Give a number of rows."
             )
-        return MinSize(q + 1, _read_duration(min_size), str(min_size))
+        return MinSize(q + 1, duration, str(min_size))
     if isinstance(min_size, numbers.Integral):
         return MinSize(whole("min_size", min_size, 1))
     return MinSize(max(int(between("min_size", min_size, 0, 1, open=True) * n + 1e-9), 1))
 
 
 def _read_duration(duration: Any) -> Any:
-    """Return a fixed length of time, or a number of calendar months."""
-    if isinstance(duration, str):
-        count, unit = duration.rstrip("YQMES") or "1", duration.lstrip("0123456789")[:1]
-        if count.isdigit() and unit in ("Y", "Q", "M"):
-            return pd.DateOffset(months=int(count) * {"Y": 12, "Q": 3, "M": 1}[unit])
-    elif isinstance(duration, pd.offsets.BaseOffset):
+    """Return a fixed length of time, or an offset on the calendar."""
+    error = OptionError(
+        f"min_size={duration!r} is not a duration such as '15min', '36h', '90D', '6M' or '2Y'. "
+        "Rows are given as a number, without quotes."
+    )
+    if isinstance(duration, pd.offsets.Day):
+        duration = f"{duration.n}D"
+    if isinstance(duration, pd.offsets.BaseOffset) and not isinstance(duration, pd.offsets.Tick):
         return duration
+    if isinstance(duration, str) and (match := re.fullmatch(r"([\d.]*) *(\D*)", duration.strip())):
+        count, unit = match[1] or "1", match[2]
+        word = unit.lower().removesuffix("s") if len(unit) > 2 else unit.lower()
+        if unit in ("", "m") or not re.fullmatch(r"\d*\.?\d+", count):  # minutes, or months?
+            raise error
+        if months := _MONTHS.get(unit, _MONTHS.get(word, 0)) * float(count):
+            if not months.is_integer() or months > 12_000:
+                raise error
+            return pd.DateOffset(months=int(months))
+        duration = count + _SPANS.get(word, unit)
     try:
-        return pd.Timedelta(duration)
-    except ValueError as error:
-        raise OptionError(
-            f"min_size={duration!r} is not a duration such as '36h', '90D', '6M' or '2Y'."
-        ) from error
+        length = pd.Timedelta(duration)
+    except (ValueError, OverflowError) as cause:
+        raise error from cause
+    if not length > pd.Timedelta(0):
+        raise error
+    return length
 
 
 def default_rows(n: int, q: int) -> int:
@@ -80,16 +99,29 @@ def free_segments(design: Design, min_size: MinSize) -> Segments:
     cuts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1], [True])))
     # Rows of weight 0 keep their place but tell nothing, so a regime needs q others.
     counted = np.concatenate(([0], np.cumsum(design.weights > 0)))[cuts]
-    reach = np.searchsorted(cuts, cuts + min_size.rows)
+    reach = np.searchsorted(cuts, cuts + min(min_size.rows, n + 1))
     if counted[-1] < n:
         reach = np.maximum(reach, np.searchsorted(counted, counted + q))
     if min_size.duration is not None:
         times = _starts_and_end(design.axis.values[cuts[:-1]])
         # Months of different lengths can move a later start to an earlier end.
-        reach = np.maximum.accumulate(
-            np.maximum(reach, times.searchsorted(times + min_size.duration))
-        )
+        reach = np.maximum.accumulate(np.maximum(reach, _reach(times, min_size.duration)))
     return Segments(cuts, reach)
+
+
+def _reach(times: Any, duration: Any) -> Ints:
+    """Return the first of some sorted times that is at least ``duration`` after each."""
+    zone = getattr(times, "tz", None)
+    # Days and months pass on the wall clock, whatever summer time adds or takes.
+    hours = isinstance(duration, pd.Timedelta) and duration % pd.Timedelta(days=1)
+    try:
+        if zone is None or hours:
+            ends = times + duration
+        else:
+            ends = localise(times.tz_localize(None) + duration, zone)
+    except (OverflowError, pd.errors.OutOfBoundsDatetime):
+        return np.full(len(times), len(times))
+    return times.as_unit(ends.unit).searchsorted(ends)
 
 
 def _starts_and_end(dates: Any) -> Any:
@@ -125,9 +157,12 @@ def check_capacity(segments: Segments, k: int, min_size: MinSize, q: int) -> Non
 def known_segments(design: Design, breaks: Any, min_size: MinSize) -> Segments:
     """Return the one split whose regimes start at, or first after, the labels ``breaks``."""
     axis = design.axis
-    single = isinstance(breaks, str) or not isinstance(breaks, Iterable)
-    single = single or (isinstance(breaks, tuple) and isinstance(axis.labels, pd.MultiIndex)
-                        and not isinstance(breaks[0], tuple))  # fmt: skip
+    single = not is_list_like(breaks) or (
+        isinstance(breaks, tuple)
+        and isinstance(axis.labels, pd.MultiIndex)
+        and len(breaks) == axis.labels.nlevels
+        and not isinstance(breaks[0], tuple)
+    )
     labels = pd.Index([breaks] if single else list(breaks))
     free = free_segments(design, min_size)
     check_capacity(free, 1, min_size, design.x.shape[1])

@@ -1,7 +1,6 @@
 """The functions that segreg adds to formulas, or makes aware of time and missing values."""
 
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
 from segreg.data.dates import Calendar
+from segreg.data.formula import Use
 from segreg.errors import DataError
 
 
@@ -20,18 +20,12 @@ class Timeline:
     ----------
     times
         Sorted, one per row; None if the order of time is not known.
-
-    Attributes
-    ----------
-    missing
-        The rows for which some lag so far had no value.
     """
 
     def __init__(
         self, times: pd.Index | None, entities: pd.Index | None, calendar: Calendar | None
     ) -> None:
         self._times, self._entities, self._calendar = times, entities, calendar
-        self.missing: Any = False
 
     @cached_property
     def _slots(self) -> tuple[pd.Index, np.ndarray]:
@@ -53,16 +47,26 @@ class Timeline:
             )
         return slots, periods
 
+    def _sources(self, k: int) -> np.ndarray:
+        """Return the row that lies ``k`` periods before each, or -1."""
+        slots, periods = self._slots
+        source = slots.get_indexer(slots - k)
+        source[(periods < k) | (periods - k > periods[-1])] = -1
+        return source
+
+    def complete(self, table: pd.DataFrame, uses: Iterable[Use]) -> np.ndarray:
+        """Return which rows have all that they read. A comparison would hide a missing value."""
+        complete = np.ones(len(table), bool)
+        for name, lag in {(use.name, lag) for use in uses for lag in use.lags if use.name in table}:
+            there = table[name].notna().to_numpy()
+            complete &= np.append(there, False)[self._sources(lag)] if lag else there
+        return complete
+
     def lag(self, values: Any, k: int = 1) -> pd.Series:
         """Return the values of ``k`` periods before, missing where that period is."""
-        slots, periods = self._slots
-        source = slots.get_indexer(slots - operator.index(k))
-        source[(periods < k) | (periods - k > periods[-1])] = -1
-        lagged = pd.Series(values).reset_index(drop=True).reindex(source).reset_index(drop=True)
-        if pd.Series(values).dtype == bool:
-            lagged = lagged.astype(float)
-        self.missing = self.missing | lagged.isna().to_numpy()
-        return lagged
+        series = pd.Series(values).reset_index(drop=True)
+        lagged = series.reindex(self._sources(k)).reset_index(drop=True) if k else series
+        return lagged.astype(float) if series.dtype == bool else lagged
 
     def diff(self, values: Any, k: int = 1) -> pd.Series:
         """Return the change over ``k`` periods."""

@@ -21,8 +21,9 @@ def as_text(labels: pd.Index) -> list[str]:
         return [" ".join(parts) for parts in zip(*levels, strict=True)]
     if labels.dtype.kind == "f":
         return [
-            np.format_float_positional(value, 10, fractional=False, trim="-") for value in labels
+            np.format_float_positional(value, 10, fractional=False, trim="-")
+            for value in labels.to_numpy()
         ]
     if isinstance(labels, pd.DatetimeIndex) and labels.is_normalized:
         return list(labels.strftime("%Y-%m-%d"))
-    return list(labels.astype(str))
+    return list(map(str, labels.astype(str)))
