@@ -27,6 +27,7 @@ DAYS, TIMES, WEEKS = (pd.date_range("2020", periods=120, freq=each) for each in 
 LABELS = [
     *map(MONTHS.strftime, ["%d-%b-%y", "%d%b%Y", "%Y%m", "%m.%Y", "%B %d, %Y"]),
     *map(TIMES.strftime, ["%m/%d/%Y %I:%M %p", "%Y-%m-%d %I:%M:%S%p", "%Y-%m-%d %H:%M:%S UTC"]),
+    HOURS.strftime("%a %b %d %H:%M:%S %z %Y"),
     MONTHS.strftime("%Y %b").str.upper(),
     MONTHS.strftime("%Y%m").astype(int).rename("month"),
     DAYS.strftime("%Y%m%d").astype(int).rename("day"),

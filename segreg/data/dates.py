@@ -20,10 +20,10 @@ _PERIOD_SPELLINGS = [
 ]
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"(?i)(?<![a-z])({'|'.join(MONTHS)})"
-_OFFSET = r":\d\d(?:\.\d+)? ?(Z|[+-]\d\d(?::?\d\d)?)$"
+_OFFSET = r":\d\d(?:\.\d+)? ?(Z|[+-]\d\d(?::?\d\d)?)(?: \d{4})?$"
 # Applied in turn to an example, these leave its format. Only the order of day and month is open.
 _FIELDS = [
-    (r"(:\d\d(?:\.\d+)? ?)(Z|[+-]\d\d(:?\d\d)?)$", r"\1%z"),
+    (r"(:\d\d(?:\.\d+)? ?)(Z|[+-]\d\d(:?\d\d)?)(?=( \d{4})?$)", r"\1%z"),
     (r"(:\d\d:\d\d)\.\d+", r"\1.%f"),
     (r"\d+:\d\d(?=.*[AaPp][Mm])", "%I:%M"),
     (r"(?<![\d:])\d+:\d\d", "%H:%M"),
@@ -69,7 +69,7 @@ def read_dates(labels: pd.Index, name: str) -> pd.Index | None:
             dates = _read_text(distinct.astype(str).str.strip(), name)
     except DataError:
         raise
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise DataError(f"{name} cannot be read as dates: {error}") from error
     return None if dates is None else dates.take(codes, fill_value=pd.NaT)
 
@@ -121,7 +121,7 @@ def _read_text(text: pd.Index, name: str) -> pd.Index | None:
 
 def _in_own_offset(dates: pd.Index, text: pd.Index) -> pd.Index:
     """Return UTC times at the largest offset in their text, where midnights keep their day."""
-    examples = text[~text.str[-5:].duplicated()]
+    examples = text[~text.str[-10:].duplicated()]
     offsets = {match[1] for each in examples if (match := re.search(_OFFSET, each))}
     return dates.tz_convert(min(pd.Timestamp(f"2000-01-01 00:00{each}") for each in offsets).tz)
 
@@ -138,7 +138,7 @@ def _looks_like_date(text: str) -> bool:
 def _formats(example: str) -> list[str]:
     """Return the formats that a date may be spelt in."""
     for pattern, code in _FIELDS:
-        example = re.sub(pattern, code, example)
+        example = re.sub(pattern, code, example, count=1)
     orders = ["dm", "md"]
     if "%b" in example.lower():
         orders = ["d"]
