@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import linopy
 import pandas as pd
 import pytest
 from statsmodels.datasets import nile as nile_data
@@ -26,3 +27,10 @@ def solver(request):
     if request.param == "gurobi":
         pytest.importorskip("gurobipy")
     return request.param
+
+
+@pytest.fixture(params=["legacy", "v1"])
+def semantics(request):
+    with linopy.options as options:
+        options.set_value(semantics=request.param)
+        yield

@@ -1,4 +1,4 @@
-"""Brute force for every loss: each split in turn, fitted by scipy. It shares no code with segreg."""
+"""Brute force for every loss: each split in turn, fitted by scipy, with no code of segreg."""
 
 from itertools import combinations, product
 

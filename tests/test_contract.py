@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import linopy
 import loss_oracles as brute
 import numpy as np
 import pandas as pd
@@ -61,13 +60,6 @@ def case(name, structure):
     return (df, formula, 2), {"structure": structure, "loss": loss, "min_size": min_size}, optimum
 
 
-@pytest.fixture(params=["legacy", "v1"])
-def semantics(request):
-    with linopy.options as options:
-        options.set_value(semantics=request.param)
-        yield
-
-
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("name", LOSSES)
 def test_the_full_model(name, structure, solver, semantics):
@@ -81,13 +73,16 @@ def test_the_full_model(name, structure, solver, semantics):
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("name", LOSSES)
-def test_the_formulation_alone_finds_the_optimum(name, structure, semantics, monkeypatch):
+def test_the_formulation_alone_finds_the_optimum(name, structure, monkeypatch):
     """With local search switched off, a start cannot hide a wrong model."""
     monkeypatch.setattr("segreg.search.local.LocalSearch.run", lambda self, *_: self.best)
     arguments, keywords, optimum = case(name, structure)
-    model = segreg.Model(*arguments, **keywords)
+    terms = ["Intercept", "x"][: 1 + ("x" in arguments[1])]
+    model = segreg.Model(*arguments, **keywords, coef_bounds=dict.fromkeys(terms, (-300, 300)))
     model.add_constraints(model.loss <= 1e3)
-    assert model.fit().objective == pytest.approx(optimum, rel=1e-6, abs=1e-8)
+    res = model.fit()
+    assert res.objective == pytest.approx(optimum, rel=1e-6, abs=1e-8)
+    assert res.status == "optimal"  # the box is the user's own
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)

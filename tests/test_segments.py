@@ -121,7 +121,7 @@ def test_a_dummy_that_is_constant_in_a_regime():
 
 
 @pytest.mark.parametrize("k", [3, "auto"])
-@pytest.mark.parametrize("scale", [1e-8, 1, 1e8, -1e100])
+@pytest.mark.parametrize("scale", [1e-8, 1, 1e8, -1e60])
 @pytest.mark.parametrize(("start", "step"), [(1.7e9, 1), (1_700_000_000 * 10**9, 10**9), (0, 1e-9)])
 def test_units_change_nothing(k, scale, start, step):
     df, _ = series(90, q=1)

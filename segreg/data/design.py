@@ -103,6 +103,10 @@ def build_design(
         order = np.lexsort((content, y, keys))
         x, y, rows = x[order], y[order], rows[order]
     scaling = Scaling.of(x, y, encoder.groups())
+    scales = [*scaling.x_scale, scaling.y_scale]
+    for name, scale in zip([*encoder.terms, encoder.response], scales, strict=True):
+        if not 1e-70 < scale < 1e70:  # variances would leave the range of floats
+            raise DataError(f"{name} varies by {scale:.0e}, outside 1e-70 to 1e70. Rescale it.")
     weight_scale = float(row_weights[rows].max())
     return Design(
         x=scaling.inner_x(x),

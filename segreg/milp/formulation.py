@@ -101,8 +101,8 @@ class Formulation:
         return total(parts, [])
 
     @cached_property
-    def exact_loss(self) -> Expression | None:
-        """The loss with no tangents in place of a power, if linopy can express it."""
+    def exact_loss(self) -> Expression:
+        """The loss with no tangents in place of a power, or None if linopy cannot express it."""
         if self.problem.loss.power == 1:
             return self.loss
         if self.problem.loss.power != 2 or any(term.raised for term in self._terms):

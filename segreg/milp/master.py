@@ -89,7 +89,7 @@ class Master:
                 self._factor = 1.0
 
     def solve(self, start: Fit, *, symmetric: bool, edited: bool) -> Found:
-        """Return the best point and a bound, beginning from a fit that may break the user's edits."""
+        """Return the best point and a bound, from a start that may break the user's edits."""
         formulation, labels, coef = self._formulation, start.labels, start.coef
         if symmetric:
             labels, coef = self._break_symmetry(labels, coef)
@@ -145,7 +145,7 @@ class Master:
         return value - bound <= 2.5 * self._gap * abs(value) + 1e-12 < math.inf
 
     def _break_symmetry(self, labels: Ints, coef: Floats) -> tuple[Ints, Floats]:
-        """Number regimes by their first rows, so that row i is in none above i."""
+        """Order the regimes by their first rows, so that row i is in none above i."""
         formulation, k = self._formulation, len(coef)
         order = np.array(list(dict.fromkeys([*labels[formulation.assigned].tolist(), *range(k)])))
         variables = labels_of(formulation.assign).reshape(-1, k)[: k - 1]
@@ -195,7 +195,7 @@ class Master:
         self._cover(x[self._slopes])
 
     def _take(self, x: Floats) -> bool:
-        """Keep the exact point with the integers of ``x`` if it is the best; return if cuts came."""
+        """Keep the exact point with the integers of ``x`` if best; return if ``x`` was cut off."""
         program = self._program
         exact = self._polish(x)
         point = x if exact is None else exact
@@ -211,7 +211,7 @@ class Master:
         return bool(below.any())
 
     def _polish(self, x: Floats) -> Floats | None:
-        """Return the best point with the integers of ``x``: no big-M leaks, no box, on the curves."""
+        """Return the best point with the integers of ``x``: on the curves, with no big-M or box."""
         if (program := self._program.continuous(x).linearised()) is None:
             return None
         highs, point = load_highs(program, {}), None

@@ -68,7 +68,8 @@ class Attempt:
         rows = _union(
             rows, self._supports(start.labels, start.coef), pinned[: len(pinned) * clusters]
         )
-        bound, within, history = 0.0, None, []
+        history: list[dict[str, float]] = []
+        bound, within = 0.0, None
         while self._value * (1 - max(self._budget.gap, 5e-7)) > bound + problem.floor:
             if history and self._budget.seconds(self._seconds) == 0:
                 self._budget.stopped = self._budget.stopped or "the time limit"

@@ -1,4 +1,4 @@
-"""A linopy model as scaled matrices, on which boxes, cuts and fixed binaries are cheap to change."""
+"""A linopy model as scaled matrices, in which boxes, cuts and binaries are cheap to change."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -4,6 +4,7 @@ HiGHS, SCIP and Gurobi get the matrices directly. Through linopy they would prin
 start or their bound, or report zeros as a solution.
 """
 
+import importlib
 import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -26,7 +27,7 @@ Hint = tuple[Ints, Floats]
 
 
 class Answer(NamedTuple):
-    """A solver's best point, if any; its lower bound, infinite if infeasible; whether it finished."""
+    """A solver's best point, its lower bound (infinite if infeasible), and whether it finished."""
 
     x: Floats | None
     bound: float
@@ -80,9 +81,7 @@ class Solver:
         broken = (rows.low > 1e-9) | (rows.high < -1e-9)
         if (empty & broken & (rows.switch < 0)).any() or (program.lower > program.upper).any():
             return Answer(None, math.inf, True)
-        run = {"highs": _highs, "scip": _scip, "gurobi": _gurobi}.get(
-            self.name, self._through_linopy
-        )
+        run = _DIRECT.get(self.name, self._through_linopy)
         settings = Settings(seconds, gap, self.seed % 2**31, self.options, budget)
         return run(replace(program, rows=rows[~empty | broken]), hint, settings)
 
@@ -322,7 +321,7 @@ def _scip(program: Program, hint: Hint, settings: Settings) -> Answer:
 
 
 def _gurobi(program: Program, hint: Hint, settings: Settings) -> Answer:
-    import gurobipy
+    gurobipy: Any = importlib.import_module("gurobipy")
 
     options = {
         "TimeLimit": settings.seconds,
@@ -365,3 +364,6 @@ def _gurobi(program: Program, hint: Hint, settings: Settings) -> Answer:
             return Answer(x.X if model.SolCount else None, bound, done)
     except gurobipy.GurobiError as error:
         raise SolverError(f"Gurobi failed: {error}. solver='highs' needs no licence.") from error
+
+
+_DIRECT = {"highs": _highs, "scip": _scip, "gurobi": _gurobi}

@@ -104,9 +104,18 @@ class Surface:
         """Return each regime's value at the inner regressors ``x`` of a frame's rows."""
         formulation, scaling = self.formulation, self._design.scaling
         rows = row_index(frame.index)
-        centre = xr.DataArray(scaling.outer_y(x @ formulation.box.centre), [rows])
-        slopes = xr.DataArray(x * formulation.size * scaling.y_scale, [rows, self.term])
-        return (slopes * formulation.coef).sum(self.term.name) + centre
+        slopes = (x * formulation.size * scaling.y_scale)[:, None]
+        factors, labels = np.broadcast_arrays(slopes, formulation.coef.labels.to_numpy())
+        centre = scaling.outer_y(x @ formulation.box.centre)[:, None].repeat(len(self.regime), 1)
+        dims = (rows.name, self.regime.name, "_term")  # arithmetic would put the regimes first
+        data = {
+            "coeffs": (dims, factors.copy()),
+            "vars": (dims, labels.copy()),
+            "const": (dims[:2], centre),
+        }
+        return linopy.LinearExpression(
+            xr.Dataset(data, dict(zip(dims, (rows, self.regime), strict=False))), self.model
+        )
 
     @property
     def is_whole(self) -> bool:
@@ -140,8 +149,8 @@ class Surface:
         rows = read_rows(matrices)
         used = (matrices.lb > 0) | (matrices.ub < 1)
         used[rows.matrix.indices] = used[rows.switch[rows.switch >= 0]] = True
-        touched = np.isin(self.assign.labels, matrices.vlabels[used]).any(axis=1)
-        return np.flatnonzero(touched[self._places])
+        touched = np.isin(self.assign.labels, matrices.vlabels[used])
+        return np.flatnonzero(touched[self._places].any(axis=1))
 
     def copy(self, problem: Problem, box: Box, size: float, rows: Ints | None) -> Formulation:
         """Return a formulation in a copy of the user's model, with its objective."""
@@ -164,7 +173,7 @@ class Surface:
         return formulation
 
     def hold(self, candidate: Candidate) -> bool:
-        """Return whether a fit, with the values that it gives the user's variables, meets the model."""
+        """Return whether a fit, with its values of the user's variables, meets the model."""
         if candidate.variables is None:
             return False
         loaded = load(self.model, self.writer.ledger)

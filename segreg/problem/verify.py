@@ -10,7 +10,8 @@ def fault(problem: Problem, candidate: Candidate) -> str | None:
     labels, coef = candidate.labels, candidate.coef
     if not (np.isfinite(coef).all() and problem.structure.allows(labels, len(coef))):
         return "the structure"
-    if problem.restrictions is not None and not problem.restrictions.hold(coef):
+    tolerance = 1e-8 if problem.edits is None else 1e-6  # a solver rounds more than a kernel
+    if problem.restrictions is not None and not problem.restrictions.hold(coef, tolerance):
         return "the constraints on the coefficients"
     if problem.edits is not None and not problem.edits.hold(candidate):
         return "the model's constraints"

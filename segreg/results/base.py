@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from segreg.errors import between
 from segreg.inference.selection import criterion
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Segments
@@ -187,6 +188,7 @@ class Results(Predictions):
         """Return a statsmodels ``Summary``, with ``1 - alpha`` confidence intervals."""
         from segreg.report.summary import summarise
 
+        alpha = between("alpha", alpha, 0, 1, open=True)
         title, model = self._describe()
         left = {"Dep. variable": self._design.encoder.response, "Observations": f"{self.nobs:,}"}
         if dropped := len(self._design.index) - self.nobs:
@@ -237,7 +239,8 @@ class Results(Predictions):
         import xarray as xr
 
         dims, labels = ("regime", "term"), self.labels
-        row = str(labels.index.name or "obs")
+        taken = (None, *dims, "coef", "bse", "labels", "fittedvalues", "resid", *self.regimes)
+        row = "obs" if labels.index.name in taken else str(labels.index.name)
         dataset = xr.Dataset(
             {
                 "coef": (dims, self.coef.to_numpy()),

@@ -69,7 +69,8 @@ class Refitter:
         ]
         coef = np.array([plane.coef for plane, _ in alone])
         join = sum if loss.is_additive else max
-        value, bound = (join(plane[i] for plane, _ in alone) for i in (1, 2))
+        value = float(join(plane.value for plane, _ in alone))
+        bound = float(join(plane.bound for plane, _ in alone))
         settled = allowed is None or allowed.restrictions.hold(coef, 1e-13)
         if bound >= cutoff or (settled and self._has_kernel):
             return Plane(coef, value if settled else math.inf, bound)

@@ -31,7 +31,8 @@ class Polyhedron:
     def __init__(self, restrictions: Restrictions) -> None:
         self.restrictions = restrictions
         rows, rhs, equal = restrictions.matrix, restrictions.rhs, restrictions.equal
-        self.origin, self.span = np.zeros(rows.shape[1]), np.eye(rows.shape[1])
+        self.origin: np.ndarray = np.zeros(rows.shape[1])
+        self.span = np.eye(rows.shape[1])
         if equal.any():
             self.origin = np.linalg.lstsq(rows[equal], rhs[equal], rcond=1e-13)[0]
             self.span = linalg.null_space(rows[equal], rcond=1e-13)

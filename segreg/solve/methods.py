@@ -199,7 +199,7 @@ def choose_method(problem: Problem, k: int, options: Options) -> Method:
     nearest = choose_method(problem, k, replace(options, method="auto")).name
     if any(method.name == options.method for method in able):
         raise OptionError(
-            f"method={options.method!r} uses no solver. Leave solver out, or use method={nearest!r}."
+            f"method={options.method!r} uses no solver. Drop solver, or use method={nearest!r}."
         )
     edited = "" if problem.edits is None else " in an edited model"
     limited = " with constraints" * (problem.restrictions is not None and not edited)
