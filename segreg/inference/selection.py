@@ -6,16 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from segreg.errors import DataError, OptionError
+from segreg.inference.break_tests import MOST_BREAKS, QUICK_WORK, TRIMMING, Tester
 from segreg.inference.regimes import Regime, split_regimes
+from segreg.inference.sample import Sample, whiten
+from segreg.inference.sandwich import Sandwich
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Problem, Solution
+from segreg.problem.structures import Segments
 from segreg.search.budget import SECOND
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome, Run, start
 
 _SCOUTING_WORK = 0.1 * SECOND
 _SCREENING_WORK = 2.5 * SECOND
-_MOST_CORRELATION = 0.999
 _PERSISTENCE_PRICE = 6.0
 
 
@@ -36,13 +40,17 @@ def _auto(n: int, q: int, k: int) -> float:
 PENALTIES: dict[str, Callable[[int, int, int], float]] = {"auto": _auto, "bic": _bic, "lwz": _lwz}
 """What each rule adds to ``n log(ssr / n)`` for n rows, q coefficients and k regimes."""
 
-RULES = tuple(PENALTIES)
+SEQUENTIAL = "sequential"
+RULES = (*PENALTIES, SEQUENTIAL)
 """The names that ``k`` can take."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One k that was tried, with its losses in inner units."""
+    """One k that was tried, with its losses in inner units.
+
+    ``score`` is the rule's criterion, or the p-value of the sequential test against more regimes.
+    """
 
     k: int
     objective: float
@@ -79,6 +87,8 @@ def choose_k(
     problem: Problem, rule: str, most: int, times: Ints, options: Options
 ) -> tuple[Outcome, Choice]:
     """Return the best fit with up to ``most`` regimes under ``rule``."""
+    if rule == SEQUENTIAL:
+        return _test_in_turn(problem, most, times, options)
     n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
     ks = list(range(1, most + 1))
     penalties = {k: PENALTIES[rule](n, q, k) / n for k in ks}
@@ -118,6 +128,56 @@ def choose_k(
     return outcome, Choice(rule, most, tuple(trials.values()), tuple(undecided))
 
 
+def _test_in_turn(
+    problem: Problem, most: int, times: Ints, options: Options
+) -> tuple[Outcome, Choice]:
+    """Add a break for as long as a test at the 5% level asks for one."""
+    segments = problem.structure
+    if not (problem.is_least_squares and isinstance(segments, Segments)):
+        raise OptionError(
+            "k='sequential' needs least-squares segments without constraints or shared terms. "
+            "Use k='bic' or a number."
+        )
+    sample = Sample.of(problem, segments.cuts, times, np.eye(problem.x.shape[1]))
+    tester, cuts = Tester(options, Sandwich(), work=QUICK_WORK), segments.cuts
+    starts = np.flatnonzero(segments.reach <= segments.units)
+    min_size = int((cuts[segments.reach[starts]] - cuts[starts]).min())
+
+    def size_of(part: Sample) -> int:
+        return max(int(TRIMMING * part.n), min_size, tester.sandwich.fewest_rows(part))
+
+    def pvalue(solution: Solution) -> float:
+        if solution.k > 1:
+            labels = solution.labels[problem.weights > 0]
+            edges = np.searchsorted(labels, np.arange(solution.k + 1))
+            return tester.one_more(sample, edges, size_of, TRIMMING).pvalue
+        # Breaks that undo each other hide from supF(1), so the first test allows for several.
+        trimming = max(size_of(sample) / sample.n, TRIMMING)
+        try:
+            return tester.table(sample, trimming, MOST_BREAKS, ("UDmax",))["UDmax"].pvalue
+        except DataError as error:
+            raise DataError(
+                "k='sequential' has too few dates here to test for a break. Use k='auto'."
+            ) from error
+
+    trials, k = [], 1
+    with start(problem, list(range(1, most + 1)), options) as run:
+        with run.budget.stoppable():
+            for k in range(1, most + 1):
+                fit = run.finish(k).solution
+                run.budget.spend(0)
+                score = pvalue(fit) if k < most else math.nan
+                trials.append(Trial(k, fit.objective, fit.bound, fit.status, score))
+                if not score <= tester.alpha:
+                    break
+        outcome = run.finish(k)
+    if len(trials) == k:
+        return outcome, Choice(SEQUENTIAL, most, tuple(trials), ())
+    fit = outcome.solution
+    trials.append(Trial(k, fit.objective, fit.bound, fit.status, math.nan))
+    return outcome, Choice(SEQUENTIAL, most, tuple(trials), tuple(range(k + 1, most + 1)))
+
+
 def _screen(run: Run, penalties: dict[int, float], times: Ints) -> dict[int, float]:
     """Search each k until it is proven, or loses at a price that allows for serial correlation.
 
@@ -127,7 +187,7 @@ def _screen(run: Run, penalties: dict[int, float], times: Ints) -> dict[int, flo
     with run.budget.at_most(_SCOUTING_WORK):
         run.search.run(penalties)
     residuals = run.solution(max(penalties)).residuals * np.sqrt(run.problem.weights)
-    correlation = max(_whiten(residuals, times)[1], 0.0)
+    correlation = max(whiten(residuals, times)[1], 0.0)
     ratio = (1 + correlation) / (1 - correlation)
     penalties = {k: min(penalty * ratio, 100.0) for k, penalty in penalties.items()}
     with run.budget.at_most(_SCREENING_WORK):
@@ -135,21 +195,9 @@ def _screen(run: Run, penalties: dict[int, float], times: Ints) -> dict[int, flo
     return penalties
 
 
-def _whiten(errors: Floats, times: Ints) -> tuple[Floats, float]:
-    """Return errors less what the previous date's mean error predicts, and that slope."""
-    means = np.bincount(times, errors) / np.bincount(times)
-    previous = np.append(0.0, means)[times]
-    spread = previous @ previous
-    slope = float(errors @ previous / spread) if spread > 0 else 0.0
-    slope = min(max(slope, -_MOST_CORRELATION), _MOST_CORRELATION)
-    whitened = errors - slope * previous
-    whitened[times == 0] -= (1 - math.sqrt(1 - slope**2)) * means[0]
-    return whitened, slope
-
-
 def _robust_score(problem: Problem, solution: Solution, times: Ints) -> float:
     """Return the "auto" criterion, which allows for serial correlation and unequal variances."""
-    whitened, correlation = _whiten(solution.residuals * np.sqrt(problem.weights), times)
+    whitened, correlation = whiten(solution.residuals * np.sqrt(problem.weights), times)
     regimes = split_regimes(problem, solution, times)
     errors = [regime.unshrunk(whitened[regime.rows]) for regime in regimes]
     n, q, k = sum(map(len, errors)), problem.x.shape[1], solution.k

@@ -9,17 +9,15 @@ from segreg.data.segments import MinSize
 from segreg.data.table import row_label
 from segreg.errors import DataError
 from segreg.inference.covariance import Spread
-from segreg.inference.selection import Choice, criterion
-from segreg.kernels.arrays import Floats, Ints
-from segreg.problem.structures import Segments
-from segreg.results.base import Results
+from segreg.inference.selection import SEQUENTIAL, Choice, criterion
+from segreg.kernels.arrays import Floats
+from segreg.results.breaks import BreakInference
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SegmentResults(Results):
-    """``Results`` whose regimes follow each other, with ``breaks`` and ``selection``."""
+class SegmentResults(BreakInference):
+    """``Results`` with consecutive regimes: ``breaks``, their tests and ``selection``."""
 
-    _segments: Segments
     _min_size: MinSize
     _choice: Choice | None
     _known: bool
@@ -30,11 +28,6 @@ class SegmentResults(Results):
             f"{self._design.axis.name}, breaks {self.breaks.to_flat_index().astype(str).tolist()}, "
             f"{self.status}>"
         )
-
-    @property
-    def breaks(self) -> pd.Index:
-        """The first label of each regime after the first."""
-        return self._design.axis.labels.take(self._edges[1:-1])
 
     @property
     def selection(self) -> pd.DataFrame:
@@ -48,17 +41,19 @@ class SegmentResults(Results):
                 criterion(self._problem, rule, each["k"], each["objective"]) for each in trials
             )
             table[rule] = list(map(self._outer_score, scores))
-        if self._choice is not None:
+        if self._choice is not None and self._choice.rule == SEQUENTIAL:
+            table["pvalue"] = inner["score"]
+        elif self._choice is not None:
             table[self._choice.rule] = inner["score"].map(self._outer_score)
         return table.assign(chosen=table.index == self.k)
-
-    @property
-    def _edges(self) -> Ints:
-        return np.searchsorted(self._solution.labels, np.arange(self.k + 1))
 
     def _spans(self) -> dict[str, pd.Index]:
         labels, edges = self._design.axis.labels, self._edges
         return {"start": labels.take(edges[:-1]), "end": labels.take(edges[1:] - 1)}
+
+    @property
+    def _dates_are_known(self) -> bool:
+        return self._known
 
     def _estimate_spreads(self) -> list[Spread]:
         return self._estimator.estimate(self._regimes, self._design.resolution)
@@ -118,9 +113,9 @@ class SegmentResults(Results):
         if self.k > 1 and not all(spread.reason for spread in self._spreads):
             notes.append(
                 "Standard errors take the breaks as known. A p-value tests whether a coefficient "
-                "is zero, not whether it changed."
+                "is zero, not whether it changed: changes() tests that."
             )
-        return notes
+        return notes + self._break_notes()
 
     def _choice_notes(self, choice: Choice) -> list[str]:
         notes = []
