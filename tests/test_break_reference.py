@@ -102,3 +102,18 @@ def test_critical_values(shared):
     table = compare(published(shared)).query("level >= 0.05")
     assert len(table) == 1740
     assert (table["error"].abs() <= 0.03).mean() >= 0.95
+
+
+def test_the_example_replicates_the_real_interest_rate_study(shared):
+    from examples.real_interest_rate import study
+
+    stored, df = load(shared, "bai_perron_realint")
+    paper, (res, tests) = stored["published"], study(df["rate"])
+    found = tests["statistic"].round(2)
+    assert found[["UDmax", "WDmax"]].tolist() == [paper["UDmax"], paper["WDmax"]]
+    for m in (1, 2, 3):
+        assert found[f"supF({m + 1}|{m})"] == paper[f"supF_{m + 1}_given_{m}"]
+    assert res.regimes["end"].astype(str).tolist()[:-1] == paper["break_labels"]
+    assert res.params.round(2).tolist() == paper["coef"]
+    for rule in ("bic", "lwz"):
+        assert segreg.fit(df["rate"], k=rule).k == paper["n_breaks"][rule] + 1

@@ -22,7 +22,7 @@ _SCORES = -special.ndtri(np.array(TAILS))
 
 def most_breaks(trimming: float) -> int:
     """Return the most breaks that the table has, and that are free to move, at a trimming."""
-    return min(math.ceil(1 / trimming - 1e-9) - 2, 9)
+    return min(max(math.ceil(1 / trimming - 1e-9) - 2, 1), 9)
 
 
 def covers(trimming: float, q: int, breaks: int) -> bool:

@@ -233,7 +233,7 @@ class BreakInference(Results):
         return np.cumsum([0, *(len(regime.rows) for regime in self._regimes)])
 
     def _sample(self) -> Sample:
-        to_user = np.linalg.inv(self._design.scaling.matrix)
+        to_user = np.asarray(np.linalg.inv(self._design.scaling.matrix), float)
         to_user /= np.abs(to_user).max()
         return Sample.of(self._problem, self._segments.cuts, self._design.times, to_user)
 
