@@ -126,6 +126,14 @@ def test_a_coefficient_that_a_regime_lacks_has_no_change(cov_type):
     assert df.index[55] < interval["lower"] <= df.index[60] <= interval["upper"] < df.index[65]
 
 
+@pytest.mark.parametrize("cov_type", [None, "prewhitened", "HAC"])
+def test_a_regime_of_one_date_has_no_robust_error(cov_type):
+    df, formula = series(q=1, k=2)
+    res = segreg.fit(df.set_axis(df.index[np.minimum(np.arange(120), 60)]), formula, 2)
+    assert res.changes(cov_type=cov_type)["std_error"].isna().all()
+    assert res.break_conf_int(cov_type=cov_type)["rows_before"].item() == np.inf
+
+
 def test_one_regime_and_known_breaks(nile):
     whole, known = segreg.fit(nile, "flow ~ 1", 1), segreg.fit(nile, "flow ~ 1", breaks=[1899])
     assert whole.break_conf_int().empty

@@ -60,6 +60,22 @@ def test_robust_statistics_equal_the_wald_test_of_statsmodels(options):
     assert table.loc["Chow", "statistic"] == pytest.approx(wald * 81 / 90 / 2)
 
 
+def test_a_dummy_for_one_row_only_removes_that_row():
+    df, formula = series(80, 2, k=2, size=0.5)
+    marked = segreg.fit(df.assign(d=np.arange(80) == 7), "y ~ d + x1", breaks=df.index[40])
+    dropped = segreg.fit(df.drop(df.index[7]), formula, breaks=df.index[40])
+    found, expected = (
+        res.break_tests(cov_type="HC0")["statistic"].item() for res in (marked, dropped)
+    )
+    assert found * 80 == pytest.approx(expected * 79)
+
+
+def test_a_break_that_the_formula_already_has_cannot_be_tested(nile):
+    res = segreg.fit(nile.assign(dam=nile.index >= 1899), "flow ~ dam", breaks=[1899])
+    with pytest.raises(segreg.DataError, match="nothing to test"):
+        res.break_tests()
+
+
 def test_the_default_statistic_follows_its_formula():
     y = lfilter([1], [1, -0.4], np.random.default_rng(0).normal(size=400))
     parts = [(each - each.mean()) / np.sqrt(len(each) - 1) for each in np.split(y, [150])]

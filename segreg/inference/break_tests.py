@@ -110,6 +110,12 @@ class Tester:
                 f"({self.sandwich}), which needs {max(needed, sample.q + 1):,}. "
                 "cov_type='nonrobust' with cov_kwds={'pooled': True} needs the fewest."
             )
+        size = int(Stack.of(sample, sample.residuals[None], edges[None]).ranks.sum())
+        if (restrictions := size - sample.q) == 0:
+            raise DataError(
+                "The formula's own terms already allow for these breaks, so there is nothing to "
+                "test. Drop the dummies that mark them."
+            )
         statistic = float(self._f(sample, sample.residuals[None], edges[None])[0])
         if self.method == "bootstrap" or (self.method == "auto" and _is_short(sample, shortest)):
             rng = np.random.default_rng(self.options.seed)
@@ -117,8 +123,6 @@ class Tester:
             batches = small.resample(self.draws, rng)
             drawn = [self._f(small, y, np.tile(edges, (len(y), 1))) for y in batches]
             return self._from_draws(statistic, np.concatenate(drawn))
-        size = int(Stack.of(sample, sample.residuals[None], edges[None]).ranks.sum())
-        restrictions = max(size - sample.q, 1)
         df, scale = (restrictions, sample.n - size), restrictions / (len(edges) - 2)
         critical = scale * special.fdtri(*df, 1 - self.alpha)
         return Verdict(statistic, special.fdtrc(*df, statistic / scale), critical, "F")

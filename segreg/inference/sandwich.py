@@ -103,6 +103,8 @@ class Sandwich:
         """Return a kernel estimate from one regime's (q, dates) scores."""
         rank, dates = np.count_nonzero(to_user.any(axis=1)), scores.shape[1]
         colour = np.eye(len(scores))
+        if dates < 3:
+            return 0 * colour
         if self.prewhite:
             slopes = np.linalg.lstsq(scores[:, :-1].T, scores[:, 1:].T, rcond=1e-10)[0].T
             scores = scores[:, 1:] - slopes @ scores[:, :-1]

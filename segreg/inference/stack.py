@@ -114,7 +114,12 @@ class Stack:
         exact = self.ssr <= rounding * self.runs.sizes
         tiny = np.maximum(1e-8 * self.pool(self.ssr) / self.sample.n, max(rounding, 1e-100))
         covariances = np.where(exact[:, None, None], tiny[:, None, None] * np.eye(q), covariances)
-        precision = inverse(covariances).reshape(self.draws, -1, q, q)
+        precision = inverse(covariances)
+        # A row that is fitted exactly leaves a direction with no variance. Only that one is freed.
+        singular = np.count_nonzero(np.diagonal(precision, 0, 1, 2), axis=1) < self.ranks
+        if singular.any():
+            precision[singular] = np.linalg.pinv(covariances[singular], 1e-12, hermitian=True)
+        precision = precision.reshape(self.draws, -1, q, q)
         design = (self.factors @ self.sample.fit.root).reshape(*precision.shape[:3], -1)
         coef, weighted = self.coef.reshape(self.draws, -1, q, 1), design.mT @ precision
         common = inverse((weighted @ design).sum(axis=1)) @ (weighted @ coef).sum(axis=1)

@@ -272,10 +272,12 @@ class BreakInference(Results):
             return self._spreads
         sample = self._sample()
         stack = Stack.of(sample, sample.residuals[None], self._sample_edges[None])
-        spreads = []
-        for regime, matrix in zip(self._regimes, sandwich.estimate(stack), strict=True):
+        spreads, parts = [], np.split(np.arange(sample.n), stack.runs.starts[1:])
+        for regime, rows, matrix in zip(
+            self._regimes, parts, sandwich.estimate(stack), strict=True
+        ):
             known, root = regime.fit.identified, regime.fit.root
-            if len(regime.rows) < sandwich.fewest_rows(sample):
+            if len(rows) < sandwich.fewest_rows(sample.take(rows)):
                 spreads.append(Spread.unknown(len(known), "there are no rows to spare"))
             else:
                 spreads.append(Spread(root @ matrix[np.ix_(known, known)] @ root.T, np.inf))
