@@ -47,7 +47,8 @@ def fit(
         it from an untrusted source. For a Series it defaults to a constant per regime.
     k
         The number of regimes, or the rule that chooses it: ``"auto"``, which allows for
-        serial correlation and unequal variances, ``"bic"`` or ``"lwz"``.
+        serial correlation and unequal variances, ``"bic"``, ``"lwz"``, or ``"sequential"``,
+        which adds breaks while a 5% test asks for one.
     structure
         ``"segments"``, which follow each other and are the default, or ``"clusters"``, which
         are any sets of rows. Naming segments confirms the order of undated rows.

@@ -94,7 +94,9 @@ class Estimator:
                 spreads[j] = Spread.unknown(q, "there are no rows to spare")
             elif regime.variance * regime.spare <= len(regime.rows) * resolution**2:
                 spreads[j] = Spread.unknown(q, "the fit is exact")
-            elif self.name == DEFAULT and len(np.unique(regime.times)) < _FEWEST_DATES:
+            elif (
+                self.name == DEFAULT and np.count_nonzero(np.bincount(regime.times)) < _FEWEST_DATES
+            ):
                 reason = f"the default cov_type needs {_FEWEST_DATES} distinct dates"
                 spreads[j] = Spread.unknown(q, reason)
             else:
