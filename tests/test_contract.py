@@ -103,7 +103,7 @@ def test_methods_without_a_named_solver(method, name, structure):
         res = segreg.fit(*arguments, **keywords, method=method)
     except segreg.OptionError as error:
         assert method == "native" and "Use method=" in str(error)  # noqa: PT017, PT018
-        assert name not in CONVEX or structure == "clusters"
+        assert name not in CONVEX or (structure == "clusters" and name != "max")
         return
     assert res.bound <= optimum * (1 + 1e-6) + 1e-9 <= res.objective * (1 + 2e-6) + 2e-9
     if method != "heuristic":

@@ -25,6 +25,7 @@ def fit(
     shared: str | Iterable[str] | None = None,
     weights: Hashable = None,
     coef_bounds: Bounds | None = None,
+    standardize: bool = False,
     method: str = "auto",
     solver: str | None = None,
     solver_options: Mapping[str, Any] | None = None,
@@ -72,6 +73,8 @@ def fit(
         The column that multiplies each row's term in a loss that is a plain sum.
     coef_bounds
         Such as ``{"x1": (0, None), "x2[1]": (0, 0)}``: a term in all regimes, or in one.
+    standardize
+        Whether distances and the objective are on z-scores. Coefficients stay in your units.
     method
         ``"auto"``, ``"native"``, ``"milp"``, ``"row_generation"`` or ``"heuristic"``.
     solver, solver_options
@@ -114,6 +117,7 @@ def fit(
         shared=shared,
         weights=weights,
         coef_bounds=coef_bounds,
+        standardize=standardize,
     )
     return model.fit(
         method=method,

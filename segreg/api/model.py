@@ -10,6 +10,7 @@ from segreg.api.statement import Request, state
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.results.base import Results
+from segreg.solve.fewest import fewest_regimes
 from segreg.solve.options import Options
 from segreg.solve.run import solve
 
@@ -53,6 +54,7 @@ class Model:
         shared: str | Iterable[str] | None = None,
         weights: Hashable = None,
         coef_bounds: Bounds | None = None,
+        standardize: bool = False,
     ) -> None:
         self._statement = state(
             Request(
@@ -69,6 +71,7 @@ class Model:
                 shared,
                 weights,
                 coef_bounds,
+                standardize,
             )
         )
 
@@ -137,10 +140,20 @@ class Model:
         ``segreg.fit`` describes the arguments.
         """
         statement, surface = self._statement, vars(self).get("_surface")
-        options = Options(method, solver, solver_options, time_limit, gap, seed, threads, progress)
+        unit = statement.design.outer_loss(1, statement.problem.loss.power)
+        options = Options(
+            method, solver, solver_options, time_limit, gap, seed, threads, progress, unit
+        )
         estimator = statement.estimator(cov_type, cov_kwds)
         problem = statement.problem if surface is None else surface.edited()
-        if isinstance(statement.k, str):
+        if statement.epsilon is not None:
+            ks = (
+                list(range(1, statement.most + 1))
+                if isinstance(statement.k, str)
+                else [statement.k]
+            )
+            outcome, choice = fewest_regimes(problem, ks, statement.epsilon, options), None
+        elif isinstance(statement.k, str):
             times = statement.design.times
             outcome, choice = choose_k(problem, statement.k, statement.most, times, options)
         else:

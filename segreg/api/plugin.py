@@ -82,6 +82,7 @@ def add_regression(
     shared: str | Iterable[str] | None = None,
     weights: Hashable = None,
     coef_bounds: Bounds | None = None,
+    standardize: bool = False,
 ) -> Block:
     """Add a regression's variables and constraints to ``m``, and leave its objective alone.
 
@@ -116,9 +117,12 @@ def add_regression(
             shared,
             weights,
             coef_bounds,
+            standardize,
         )
     )
     problem, n = statement.problem, len(statement.problem.y)
+    if problem.loss.limit is not None:
+        raise OptionError("A block takes no epsilon. Add the constraint block.loss <= epsilon.")
     summed = all(band.size in (1, n - band.dropped) for band in problem.loss.bands)
     if problem.loss.power != 1 and not (problem.loss.power == 2 and summed):
         raise OptionError(

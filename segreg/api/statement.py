@@ -48,6 +48,7 @@ class Request:
     shared: Any
     weights: Any
     coef_bounds: Any
+    standardize: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,8 @@ class Statement:
         A number, or the rule that chooses among 1 to ``most``.
     known
         Whether the user gave the breaks.
+    epsilon
+        The width that the tubes must keep to, in inner units.
     """
 
     design: Design
@@ -69,6 +72,7 @@ class Statement:
     min_size: MinSize
     shared: Bools
     known: bool
+    epsilon: float | None
 
     def number(self, reason: str) -> int:
         """Return k, which must be a number for this ``reason``."""
@@ -113,7 +117,12 @@ def state(request: Request) -> Statement:
     if formula is None and isinstance(request.data, pd.Series):
         formula = f"`{frame.columns[0]}` ~ 1"
     design = build_design(frame, formula, request.along, request.weights, ordered=ordered)
+    if request.standardize not in (True, False):
+        raise OptionError(f"standardize={request.standardize!r} must be True or False.")
+    design = design.standardized() if request.standardize else design
     loss = read_loss(request.loss, len(design.y))
+    epsilon = None if loss.limit is None else loss.limit / design.outer_loss(1, 1)
+    fewest = epsilon is not None and k == "auto"
     if request.weights is not None and not loss.is_additive:
         raise OptionError(
             f"weights cannot go with the loss {loss.name}, which weighs rows by their rank. Use "
@@ -124,8 +133,9 @@ def state(request: Request) -> Statement:
         splits, min_size, k = _segments(request, design, k)
         most = splits.capacity(most)
     else:
-        splits, min_size = _clusters(request, design, _numeric(k, "for clusters"))
-    if not loss.is_squares:
+        splits, min_size = _clusters(request, design, 1 if fewest else _numeric(k, "for clusters"))
+        most = min(most, len(design.y) // min_size.rows)
+    if not (loss.is_squares or fewest):
         _numeric(k, f"with the loss {loss.name}")
     shared, restrictions = read_shared(design, request.shared), None
     if shared.any() or request.coef_bounds:
@@ -146,7 +156,9 @@ def state(request: Request) -> Statement:
     problem = Problem(
         design.x, design.y, design.weights, splits, loss, design.resolution, restrictions
     )
-    return Statement(design, problem, k, most, min_size, shared, request.breaks is not None)
+    return Statement(
+        design, problem, k, most, min_size, shared, request.breaks is not None, epsilon
+    )
 
 
 def _numeric(k: int | str, reason: str) -> int:

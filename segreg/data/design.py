@@ -1,7 +1,7 @@
 """The numeric design of a call: ordered, complete, scaled, and tied to the user's labels."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ class Design:
         Each row's rank in time; rows of one date share it.
     timed
         False if the order of time is unknown, and ``times`` only follow the input.
+    deviation
+        What residuals are divided by in the loss: 1, or the response's standard deviation.
     weight_scale
         The largest of the user's weights, which the inner ones are divided by.
     """
@@ -36,6 +38,7 @@ class Design:
     y: Floats
     weights: Floats
     weight_scale: float
+    deviation: float
     weights_name: str | None
     scaling: Scaling
     encoder: Encoder
@@ -52,7 +55,15 @@ class Design:
 
     def outer_loss(self, value: float, power: float) -> float:
         """Return an inner objective in the user's units."""
-        return float(value * np.float64(self.scaling.y_scale) ** power * self.weight_scale)
+        return float(
+            value * np.float64(self.scaling.y_scale / self.deviation) ** power * self.weight_scale
+        )
+
+    def standardized(self) -> "Design":
+        """Return the design whose losses are on z-scores. Vertical fits stay as they are."""
+        if self.y.std() <= self.resolution:
+            raise DataError(f"{self.encoder.response} is constant, so it cannot be standardized.")
+        return replace(self, deviation=float(self.y.std()) * self.scaling.y_scale)
 
     def read_x(self, frame: pd.DataFrame) -> Floats:
         """Return the inner regressors of new rows, with NaN in the rows that lack a value."""
@@ -113,6 +124,7 @@ def build_design(
         y=scaling.inner_y(y),
         weights=row_weights[rows] / weight_scale,
         weight_scale=weight_scale,
+        deviation=1.0,
         weights_name=None if weights is None else str(weights),
         scaling=scaling,
         encoder=encoder,

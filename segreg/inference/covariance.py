@@ -90,13 +90,12 @@ class Estimator:
         q = len(regimes[0].fit.identified)
         spreads, usable = {}, {}
         for j, regime in enumerate(regimes):
+            dates = np.count_nonzero(np.bincount(regime.times))
             if regime.spare < 1 or regime.basis.size == 0:
                 spreads[j] = Spread.unknown(q, "there are no rows to spare")
             elif regime.variance * regime.spare <= len(regime.rows) * resolution**2:
                 spreads[j] = Spread.unknown(q, "the fit is exact")
-            elif (
-                self.name == DEFAULT and np.count_nonzero(np.bincount(regime.times)) < _FEWEST_DATES
-            ):
+            elif self.name == DEFAULT and dates < _FEWEST_DATES:
                 reason = f"the default cov_type needs {_FEWEST_DATES} distinct dates"
                 spreads[j] = Spread.unknown(q, reason)
             else:

@@ -114,7 +114,9 @@ class Tube(LossSpec):
         if self.outliers >= n:
             raise OptionError(f"outliers={self.outliers} leaves none of the {n} rows in a tube.")
         name = f"Tube(outliers={self.outliers})" if self.outliers else "max"
-        return _ordered(name, np.arange(n) == n - 1 - self.outliers)
+        return Loss(
+            name, 1, (np.arange(n) == n - 1 - self.outliers).astype(float), limit=self.epsilon
+        )
 
 
 @dataclass(frozen=True, eq=False)

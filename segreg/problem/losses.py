@@ -49,12 +49,15 @@ class Loss:
         None if all are 1. Only then can rows have weights.
     tilt
         The quantile: a residual counts this much if positive, and the rest of 1 if negative.
+    limit
+        The most that the user allows it to be, in the user's units.
     """
 
     name: str
     power: float
     ranks: Floats | None = None
     tilt: float | None = None
+    limit: float | None = None
 
     @property
     def is_additive(self) -> bool:
@@ -103,6 +106,10 @@ class Loss:
     def of_width(self, width: float) -> float:
         """Return the loss when the one distance that counts is ``width``."""
         return self.total_weight(np.ones(1)) * width**self.power
+
+    def width_of(self, value: float) -> float:
+        """Return the width at which the loss is ``value``."""
+        return (value / self.of_width(1.0)) ** (1 / self.power)
 
     def row_weights(self, distances: Floats, weights: Floats) -> Floats:
         """Return the weight that each row gets at these distances."""

@@ -1,6 +1,7 @@
 """Structures: which ways of splitting the rows are allowed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,11 @@ class Segments:
     def units(self) -> int:
         """The number of units."""
         return len(self.cuts) - 1
+
+    @cached_property
+    def eligible(self) -> Ints:
+        """A regime that ends before unit ``u`` can start at the first ``eligible[u]`` units."""
+        return np.searchsorted(self.reach, np.arange(self.units + 1), side="right")
 
     def capacity(self, limit: int) -> int:
         """Return how many regimes fit, counting no further than ``limit``."""
@@ -79,7 +85,7 @@ class Segments:
     def cheapest(self, costs: Floats) -> Ints:
         """Return the allowed labels with the least total of ``costs``, which are (n, k)."""
         totals = np.vstack([np.zeros(costs.shape[1]), costs.cumsum(axis=0)])[self.cuts]
-        eligible = np.searchsorted(self.reach, np.arange(self.units + 1), side="right")
+        eligible = self.eligible
         best, entries = np.where(eligible > 0, totals[:, 0], np.inf), []
         for total in totals.T[1:]:
             entries.append(best - total)

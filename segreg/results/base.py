@@ -14,7 +14,7 @@ from segreg.inference.selection import criterion
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Segments
 from segreg.report.text import as_text, number
-from segreg.results.prediction import Predictions
+from segreg.results.tubes import TubeFacts
 from segreg.solve.options import Options
 from segreg.solve.run import solve_quickly
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results(Predictions):
+class Results(TubeFacts):
     """A fitted model, as ``segreg.fit`` returns it. docs/results.md lists its attributes.
 
     Examples
@@ -82,8 +82,7 @@ class Results(Predictions):
         terms = loss.row_weights(distances, self._problem.weights) * distances**loss.power
         losses = [terms[rows].sum() for rows in members]
         if loss.outliers is not None:  # each regime's own tube, around the rows that count
-            distances[np.argsort(distances, kind="stable")[self.nobs - loss.outliers :]] = 0
-            losses = [loss.of_width(distances[rows].max()) for rows in members]
+            losses = list(map(loss.of_width, self._widths("regimes")[0]))
         columns = {name: labels.to_flat_index() for name, labels in self._spans().items()}
         sizes = {"nobs": list(map(len, members)), "loss": list(map(self._outer, losses))}
         return pd.DataFrame({**columns, **sizes}, self._regime_index)
@@ -124,7 +123,10 @@ class Results(Predictions):
 
     @property
     def history(self) -> pd.DataFrame:
-        """The bound, the best loss and the size of the model after each round of generation."""
+        """The bound, the best loss and the size of the model after each round.
+
+        The rounds are those of row generation, or the k that a ``Tube(epsilon)`` tried.
+        """
         table = pd.DataFrame(self._solution.claim.history).rename_axis("round")
         losses = table.columns.intersection(["bound", "objective"])
         return table.assign(**{name: table[name].map(self._outer) for name in losses})
@@ -146,8 +148,8 @@ class Results(Predictions):
 
     @property
     def distances(self) -> pd.Series:
-        """Each row's distance from its regime's fit."""
-        return self.resid.abs().rename("distance")
+        """Each row's distance from its regime's fit, in the units of the loss."""
+        return self.resid.abs().rename("distance") / self._design.deviation
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -158,7 +160,7 @@ class Results(Predictions):
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
-        return self._design.outer_loss(self._inner_ssr, 2)
+        return self._inner_ssr * self._design.scaling.y_scale**2 * self._design.weight_scale
 
     @property
     def rsquared(self) -> float:
@@ -198,7 +200,7 @@ class Results(Predictions):
         right = {
             "Status": self.status,
             "Method": ", ".join(filter(None, [self.method, self.solver])),
-            "Loss": self._problem.loss.name,
+            "Loss": self._problem.loss.name + ", on z-scores" * (self._design.deviation != 1),
             "Objective": number(self.objective),
             "Gap": f"{self.gap:.2g}",
         }
@@ -228,6 +230,14 @@ class Results(Predictions):
         facts = ({**left, **model}, {**right, **self._measures()})
         regimes = self.regimes.assign(**spans)
         tables = self._tables(alpha)
+        if self._problem.loss.outliers is not None:
+            regimes["support rows"] = np.bincount(self.support, minlength=self.k)
+            notes += self._outlier_notes()
+            if self._problem.is_free:
+                ranges = self.coef_ranges()
+                tables[
+                    "Each coefficient's range, with its regime's rows still in the widest tube"
+                ] = ranges
         if (box := self.box) is not None:
             tables["The bound holds in this box (the intercept is at the regressors' medians)"] = (
                 box
@@ -284,6 +294,11 @@ class Results(Predictions):
         return (
             1 - self._solution.objective / baseline if baseline > self._problem.floor else math.nan
         )
+
+    def _outlier_notes(self) -> list[str]:
+        outside = self.outliers
+        listed = ", ".join(as_text(outside[:8])) + ", ..." * (len(outside) > 8)
+        return [f"Outside the tubes ({len(outside):,}): {listed}."] * (len(outside) > 0)
 
     def _search_notes(self) -> list[str]:
         if self.status != "feasible":

@@ -23,7 +23,7 @@ def branch_on_breaks(problem: Problem, best: Fit, budget: Budget) -> Candidate:
     """Improve a fit until it is proven or the budget is spent."""
     k, refitter, segments = len(best.coef), Refitter(problem, budget), problem.segments
     cuts, reach = segments.cuts, segments.reach
-    latest = np.searchsorted(reach, np.arange(segments.units + 1), side="right") - 1
+    latest = segments.eligible - 1
     order, closed = count(), math.inf
 
     def cutoff() -> float:

@@ -33,6 +33,10 @@ class Budget(ExitStack):
         The work that may still be spent.
     gap
         The relative gap at which a search may stop.
+    cutoff
+        A loss above which fits are of no use, so that a bound there is enough.
+    unit
+        The size of an inner loss of 1 in the user's units, for the progress bar.
     stopped
         What cut the search short, in words, if anything did.
     """
@@ -44,10 +48,12 @@ class Budget(ExitStack):
         gap: float = 0.0,
         threads: int = 1,
         progress: bool | None = False,
+        unit: float = 1.0,
     ) -> None:
         super().__init__()
         self.work = work if time_limit is None else math.inf
         self.gap, self.threads = gap, threads
+        self.cutoff, self.unit = math.inf, unit
         self.stopped: str | None = None
         self._started = time.monotonic()
         self._deadline = self._started + (math.inf if time_limit is None else time_limit)
@@ -74,7 +80,7 @@ class Budget(ExitStack):
     def report(self, objective: float, bound: float) -> None:
         """Tell the progress bar how far the proof has come."""
         if 0 < objective < math.inf:
-            self._status = f"gap {max(1 - bound / objective, 0):.2g}"
+            self._status = f"best {objective * self.unit:.6g}, bound {bound * self.unit:.6g}"
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
         """Run short jobs on the threads, and return their results in order."""

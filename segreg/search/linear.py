@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segreg.kernels import quantile, simplex
-from segreg.kernels.arrays import Floats
+from segreg.kernels.arrays import Floats, Ints
 from segreg.search.least_squares import LeastSquares
 
 
@@ -52,6 +52,11 @@ class Envelope:
         point = tableau[simplex.POINT]
         return point[:-1].copy(), max(float(point[-1]), 0.0) * valid, state
 
+    def binding(self) -> Ints:
+        """Return which of the added rows hold the last answer up."""
+        numbers = self._tableau[simplex.BASIS].astype(np.int64) - self._size
+        return numbers[(numbers >= 0) & (self._tableau[: self._size, -1] > 1e-14)]
+
 
 def _whitened(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the least-squares fit, and the matrix that gives x unit variance and full rank."""
@@ -59,26 +64,48 @@ def _whitened(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return fit.coef, fit.root * np.sqrt(weights.sum())
 
 
-def chebyshev(x: Floats, y: Floats) -> Plane:
-    """Return the fit whose largest residual is least."""
+def chebyshev(x: Floats, y: Floats) -> tuple[Plane, Ints]:
+    """Return the fit whose largest residual is least, and the rows that prove its bound."""
     coef, root = _whitened(x, y, np.ones(len(y)))
     residuals = y - x @ coef
     scale = float(np.abs(residuals).max(initial=0))
     if scale == 0 or len(y) <= root.shape[1]:
-        return Plane(coef, scale, 0.0)
+        return Plane(coef, scale, 0.0), np.zeros(0, np.int64)
     envelope, basis, target = Envelope(root.shape[1]), x @ root, residuals / scale
     # Few rows hold the tube, so only those outside it are ever added.
     misses, width, move = target, -1.0, np.zeros(root.shape[1])
+    added: list[Ints] = []
     fresh, most = np.ones(len(y), dtype=bool), 100 + 20 * len(move)
     while len(outside := np.flatnonzero(fresh & (np.abs(misses) > width + 1e-12))):
         if len(outside) > most:
             outside = outside[np.argpartition(-np.abs(misses[outside]), most)[:most]]
         fresh[outside] = False
+        added += [outside, outside]
         for sign in (1, -1):
             envelope.add(sign * basis[outside], 1.0, sign * target[outside])
         move, width, _ = envelope.solve()
         misses = target - basis @ move
-    return Plane(coef + scale * (root @ move), scale * float(np.abs(misses).max()), scale * width)
+    plane = Plane(coef + scale * (root @ move), scale * float(np.abs(misses).max()), scale * width)
+    return plane, np.concatenate(added)[envelope.binding()]
+
+
+def leeway(x: Floats, residuals: Floats, width: float, targets: Floats) -> Floats:
+    """Return how far down and up ``targets @ coef`` can move with all rows within ``width``."""
+    fit, moves = LeastSquares.of(x, residuals, np.ones(len(x))), np.zeros((len(targets), 2))
+    root, free = fit.root * np.sqrt(len(x)), fit.null_space
+    moves[(np.abs(targets @ free) > 1e-9 * (np.abs(targets) @ np.abs(free))).any(axis=1)] = np.nan
+    if width == 0 or len(x) == 0:
+        return moves
+    # In these units no move is longer than 2, so 3 more than one is positive.
+    basis, rises = x @ root, targets @ root
+    for place in np.ndindex(moves.shape):
+        rise = rises[place[0]] * (1, -1)[place[1]]
+        envelope = Envelope(root.shape[1])
+        for sign in (1, -1):
+            envelope.add(sign * basis, 0.0, sign * residuals / width - 1 - 1e-10)
+        envelope.add(-rise[None] / (np.linalg.norm(rise) or 1), 1.0, np.array([3.0]))
+        moves[place] += width * rises[place[0]] @ envelope.solve()[0]
+    return moves
 
 
 def quantile_fit(x: Floats, y: Floats, weights: Floats, tau: float, start: Floats | None) -> Plane:

@@ -109,7 +109,7 @@ class Refitter:
         reading = len(y) * row_work(x.shape[1] + 1)
         if loss.outliers == 0:
             self._budget.spend(2.5e5 + 3 * reading)
-            coef, width, bound = chebyshev(x, y)
+            coef, width, bound = chebyshev(x, y)[0]
             return Plane(coef, loss.of_width(width), loss.of_width(bound)), None
         if loss.is_additive and loss.power == 1:
             self._budget.spend(1.2e5 + (6 + 2 * x.shape[1]) * reading)

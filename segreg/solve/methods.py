@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from segreg.errors import OptionError, SolverError
 from segreg.problem.problem import Candidate, Problem
-from segreg.problem.structures import Segments
+from segreg.problem.structures import Clusters, Segments
 from segreg.search.budget import SECOND, Budget
 from segreg.search.refinement import Refinement
 from segreg.solve.options import Options
@@ -20,6 +20,7 @@ SOLVER_SECONDS = 60.0
 
 _UNASKED_SOLVER_SECONDS = 10.0
 _FEW_BINARIES = 45
+_MOST_OUTLIERS = 200  # with more, local search does better than the tree
 
 
 class Search(Protocol):
@@ -106,6 +107,18 @@ def _branch_on_breaks(problem: Problem, k: int, options: Options, budget: Budget
     return branch_on_breaks(problem, start, budget)
 
 
+def _tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.tubes import narrowest_tubes
+
+    return narrowest_tubes(problem, k, budget, options.seed)
+
+
+def _tubes_in_time(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.tube_segments import narrowest_segments
+
+    return narrowest_segments(problem, k, budget)
+
+
 def _local_search(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     from segreg.search.local import LocalSearch
 
@@ -155,6 +168,25 @@ METHODS = (
     ),
     Method(
         "native", lambda problem, k: k == 1 and _is_convex(problem), _each(_one_regime), 30 * SECOND
+    ),
+    Method(
+        "native",
+        lambda problem, k: (
+            _has_segments(problem) and problem.is_free and problem.loss.outliers == 0
+        ),
+        _each(_tubes_in_time),
+        25 * SECOND,
+    ),
+    Method(
+        "native",
+        lambda problem, k: (
+            problem.structure == Clusters(1)
+            and problem.is_free
+            and problem.loss.outliers is not None
+        ),
+        _each(_tubes),
+        10 * SECOND,
+        suits=lambda problem, k: (problem.loss.outliers or 0) <= _MOST_OUTLIERS,
     ),
     Method(
         "native",

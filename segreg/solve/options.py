@@ -17,6 +17,8 @@ class Options:
 
     Attributes
     ----------
+    loss_unit
+        The size of an inner loss of 1 in the user's units.
     effort
         The share of the usual work to spend, for searches that only serve a statistic.
     """
@@ -29,6 +31,7 @@ class Options:
     seed: int = 0
     threads: int | None = None
     progress: bool | None = None
+    loss_unit: float = 1.0
     effort: float = 1.0
 
     def __post_init__(self) -> None:
@@ -47,4 +50,11 @@ class Options:
     def budget(self, work: float) -> Budget:
         """Start the clock; ``work`` is the effort allowed if there is no time limit."""
         threads = self.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS  # the usable cores
-        return Budget(work * self.effort, self.time_limit, self.gap or 0.0, threads, self.progress)
+        return Budget(
+            work * self.effort,
+            self.time_limit,
+            self.gap or 0.0,
+            threads,
+            self.progress,
+            self.loss_unit,
+        )
