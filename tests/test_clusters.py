@@ -81,6 +81,11 @@ def test_duplicate_rows_still_give_k_regimes(loss):
     assert res.objective == pytest.approx(0, abs=1e-12)
 
 
+def test_too_many_rows_by_regimes_are_refused():
+    with pytest.raises(segreg.OptionError, match="20,000 rows by 5,000 regimes"):
+        clusters(lines([20_000], [(0, 1)])[0], 5000)
+
+
 def test_prediction_weighs_clusters_by_their_share():
     df, truth = lines((60, 20), [(0, 1), (4, -1)])
     res = clusters(df, 2, loss="absolute")

@@ -114,6 +114,8 @@ def test_numbered_rows_are_not_routed_by_accident(df):
     assert res.predict(new.set_axis([120])).item() == pytest.approx(res.coef.loc[2] @ [1, 2])
     with pytest.raises(segreg.DataError, match="regime="):
         res.predict(new)
+    with pytest.raises(segreg.DataError, match="regime="):
+        segreg.fit(data, "y ~ 1", 2, structure="segments").predict(pd.DataFrame(index=range(2)))
 
 
 def test_forecasts_use_the_training_history(df):

@@ -31,6 +31,9 @@ from segreg.solve.options import Options
 from segreg.solve.run import Outcome
 
 
+MAX_CELLS = 50_000_000
+
+
 @dataclass(frozen=True, eq=False)
 class Request:
     """The arguments that state a problem, as the user gave them. ``segreg.fit`` describes them."""
@@ -137,6 +140,12 @@ def state(request: Request) -> Statement:
         most = min(most, len(design.y) // min_size.rows)
     if not (loss.is_squares or fewest):
         _numeric(k, f"with the loss {loss.name}")
+    regimes = most if isinstance(k, str) else k
+    if not (ordered and loss.is_squares) and len(design.y) * regimes > MAX_CELLS:
+        raise OptionError(
+            f"{len(design.y):,} rows by {regimes:,} regimes is more than the {MAX_CELLS:,} that "
+            "this structure and loss take. Use fewer regimes or a sample."
+        )
     shared, restrictions = read_shared(design, request.shared), None
     if shared.any() or request.coef_bounds:
         count = _numeric(k, "with shared or coef_bounds")

@@ -73,11 +73,13 @@ class SegmentResults(BreakInference):
         """Refuse new rows whose numbers merely start again from 0, as a new frame's do."""
         found = self._design.axis.values.get_indexer(positions)
         other = (found >= 0) & (np.abs(x - self._design.x[found]) > 1e-9).any(axis=1)
+        if not np.ptp(self._design.x, axis=0).any() and frame.columns.empty:  # nothing to compare
+            other = (found >= 0) & (len(frame) != len(self._design.index))
         if other.any():
             raise DataError(
                 f"The fit follows the order of the rows, and new row "
                 f"{row_label(frame.index, int(other.argmax()))} has a fitted row's label but "
-                "other values. Pass regime= (-1 is the last), or number new rows after the old."
+                "not its values. Pass regime= (-1 is the last), or number new rows after the old."
             )
 
     def _describe(self) -> tuple[str, dict[str, str]]:

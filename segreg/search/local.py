@@ -45,9 +45,7 @@ class LocalSearch:
             labels = np.arange(n) * k // n
         # One plane for all regimes leaves every row nearest to its own.
         pooled = np.tile(LeastSquares.of(problem.x, problem.y, problem.weights).coef, (k, 1))
-        allowed = self._refitter.allowed
-        coef = pooled if allowed is None else allowed.restrictions.snap(allowed.nearest(pooled))
-        self.best = self._scored(labels, coef)
+        self.best = self._scored(labels, self._allowed(pooled))
         self._pooled = pooled[0]
 
     def run(self, work: float, patience: int) -> Fit:
@@ -151,24 +149,28 @@ class LocalSearch:
             labels = self._moved_breaks(structure, fresh=fresh)
             if problem.loss.is_convex or rng.random() < 0.5:
                 return self._fitted(labels, None)
-        for j in range(k) if fresh else rng.choice(k, 1 + (k > 2 and rng.random() < 0.3), False):
+        count = k if fresh else 1 + (k > 2 and rng.random() < 0.3)
+        for regime in rng.choice(k, count, replace=False):
             if isinstance(structure, Segments):
-                pool = np.flatnonzero(labels == j)
-            elif rng.random() < 0.5:
-                pool = np.flatnonzero(labels == labels[rng.integers(len(labels))])
-            else:  # the rows that are fitted worst
-                misses = np.abs(problem.residuals(labels, self.best.coef))
-                pool = np.flatnonzero(misses >= np.quantile(misses, 0.9 * rng.random()))
-            coef[j] = self._through(
-                np.arange(len(labels))
-                if fresh and k > 1 and not isinstance(structure, Segments)
-                else pool
-            )
+                coef[regime] = self._through(np.flatnonzero(labels == regime))
+            else:
+                coef[regime] = self._through(np.arange(len(labels)) if fresh else self._pool())
+        coef = self._allowed(coef)
+        if isinstance(structure, Segments):
+            return self._scored(labels, coef)
+        return self._assigned(coef)
+
+    def _pool(self) -> Ints:
+        """Return the rows that a new cluster starts among: one cluster's, or the worst fitted."""
+        rng, (labels, coef, _) = self._rng, self.best
+        if rng.random() < 0.5:
+            return np.flatnonzero(labels == rng.choice(labels))
+        misses = np.abs(self._problem.residuals(labels, coef))
+        return np.flatnonzero(misses >= np.quantile(misses, 0.9 * rng.random()))
+
+    def _allowed(self, coef: Floats) -> Floats:
         allowed = self._refitter.allowed
-        coef = coef if allowed is None else allowed.restrictions.snap(allowed.nearest(coef))
-        return (
-            self._scored(labels, coef) if isinstance(structure, Segments) else self._assigned(coef)
-        )
+        return coef if allowed is None else allowed.restrictions.snap(allowed.nearest(coef))
 
     def _through(self, pool: Ints) -> Floats:
         """Return a plane through a few rows of the pool, or the pooled plane moved onto one."""
