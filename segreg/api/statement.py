@@ -30,7 +30,6 @@ from segreg.results.segments import SegmentResults
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
 
-
 MAX_CELLS = 50_000_000
 
 

@@ -129,6 +129,9 @@ class Budget(ExitStack):
 
             limit = self._deadline - self._started
             layout = "segreg: {n:.0f} s {desc}" + (" |{bar}|" if math.isfinite(limit) else "")
-            self._bar = self.enter_context(tqdm(total=limit, bar_format=layout, leave=False))
+            bar = tqdm(
+                desc=self._status, total=limit, initial=elapsed, bar_format=layout, leave=False
+            )
+            self._bar = self.enter_context(bar)
         self._bar.set_description_str(self._status, refresh=False)
         self._bar.update(elapsed - self._bar.n)
