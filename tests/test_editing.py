@@ -302,3 +302,78 @@ def test_a_model_too_large_is_refused_before_any_search(monkeypatch):
     df, formula = series(3000)
     with pytest.raises(segreg.OptionError, match=r"9,00\d,000 binaries.*method='heuristic'"):
         segreg.fit(df, formula, 2, loss=segreg.OWA(np.arange(3000, 0, -1)), method="milp")
+
+
+@pytest.mark.parametrize("how", ["linopy", "variable"])
+@pytest.mark.parametrize("loss", ["squares", segreg.KCentrum(3, power=3)])
+def test_a_slope_forced_far_from_the_data_is_proven(df, how, loss, solver):
+    model = segreg.Model(df, "y ~ x", 2, loss=loss)
+    slope = model.coef.sel(regime=0, term="x", drop=True)
+    if how == "linopy":
+        model.linopy.add_constraints(slope == 1e9)
+    else:
+        model.add_constraints(slope == model.add_variables(1e9, 1e9))
+    res = model.fit(solver=solver)
+    native = segreg.fit(df, "y ~ x", 2, loss=loss, coef_bounds={"x[0]": (1e9, 1e9)})
+    assert res.objective == pytest.approx(native.objective, rel=1e-6)
+    assert res.status.startswith("optimal")
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_a_reward_is_unbounded_only_if_the_loss_cannot_outgrow_it(df, k):
+    def rewarded(loss):
+        model = segreg.Model(df, "y ~ x", k, loss=loss)
+        model.linopy.objective -= 1000 * model.coef.sel(regime=0, term="x", drop=True)
+        model.fit()
+        return model.linopy.objective.value
+
+    def least(labels):
+        z = brute.blocks(np.column_stack([np.ones(N), df["x"]]), labels, k)
+        coef = np.linalg.solve(z.T @ z, z.T @ df["y"] + 500 * np.eye(2 * k)[1])
+        return ((df["y"] - z @ coef) ** 2).sum() - 1000 * coef[1]
+
+    assert rewarded("squares") == pytest.approx(min(map(least, brute.runs(N, k, 3))))
+    with pytest.raises(segreg.SolverError, match="unbounded"):
+        rewarded("absolute")
+
+
+def test_a_penalty_that_is_avoided_is_still_noted(df):
+    model = segreg.Model(df, "y ~ x", 2, loss="absolute")
+    rises = model.add_variables(binary=True, name="rises")
+    model.add_constraints(model.coef.sel(term="x") <= 100 * rises)
+    model.linopy.add_objective(model.loss + 50 * rises, overwrite=True)
+    res = model.fit()
+    assert res.objective == pytest.approx(best(df, limits=NOT_RISING))
+    assert "has other terms" in " ".join(str(res.summary()).split())
+
+
+def test_a_bound_on_an_inner_variable_does_not_widen_with_the_box(df, solver):
+    model = segreg.Model(df, "y ~ x", 2, loss="absolute")
+    free = model.fit().resid.abs().max()
+    distance = model.linopy["segreg_distance"]
+    model.fit()
+    distance.update(upper=0.9 * distance.solution.max().item())
+    assert model.fit(solver=solver).resid.abs().max() == pytest.approx(0.9 * free)
+
+
+def test_a_structure_that_was_edited_away_is_named(df):
+    model = segreg.Model(df, "y ~ x", 2, loss="absolute")
+    model.linopy.remove_constraints("segreg_in_order")
+    with pytest.raises(segreg.SolverError, match="order or min_size"):
+        model.fit()
+
+
+def test_an_index_may_have_a_name_that_linopy_uses(df):
+    model = segreg.Model(df.rename_axis("solution"), "y ~ x", 2, loss="max")
+    model.add_constraints(model.assign.isel(obs=3, regime=1) == 1)
+    assert model.fit().breaks[0] == df.index[3]
+
+
+def test_numerical_trouble_in_scip_keeps_the_start(df, monkeypatch):
+    class Troubled(pytest.importorskip("pyscipopt").Model):
+        def optimizeNogil(self):  # noqa: N802
+            raise Exception("SCIP: error in LP solver!")
+
+    monkeypatch.setattr("pyscipopt.Model", Troubled)
+    res = segreg.fit(df, "y ~ x", 2, loss="absolute", solver="scip")
+    assert (res.status, res.objective) == ("feasible", pytest.approx(best(df)))

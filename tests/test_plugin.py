@@ -123,3 +123,15 @@ def test_an_ordered_average_says_what_it_needs():
         with pytest.raises(segreg.OptionError, match=message):
             segreg.add_owa(m, x, weights, dim)
     assert [segreg.add_owa(m, x, [0, 0, 1], "i").name for _ in range(2)] == ["owa", "owa1"]
+
+
+@pytest.mark.parametrize("loss", ["absolute", "squares"])
+def test_a_block_of_one_regime_has_no_box_and_no_binaries(df, loss):
+    m = linopy.Model()
+    block = segreg.add_regression(m, df, "y ~ x1", 1, loss=loss, name="b")
+    m.add_constraints(block.coef.sel(b_term="x1") >= 500)
+    m.add_objective(block.loss)
+    m.solve(**QUIET)
+    alone = segreg.fit(df, "y ~ x1", 1, loss=loss, coef_bounds={"x1": (500, None)})
+    assert block.results().objective == pytest.approx(alone.objective)
+    assert (block.results().status, len(m.binaries)) == ("optimal", 0)

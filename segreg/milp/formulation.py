@@ -29,6 +29,11 @@ def check_model_size(problem: Problem, k: int) -> None:
     check_size(n * (k * (q + 2) + 3 * len(bands)), binaries, remedy)
 
 
+def needs_box(problem: Problem, k: int) -> bool:
+    """Return whether the model has big-M rows."""
+    return k > 1 or not problem.loss.is_convex
+
+
 class Formulation:
     """The model of one problem with k regimes, written into a linopy model.
 
@@ -47,7 +52,11 @@ class Formulation:
     ----------
     assigned
         The rows that ``assign`` covers.
+    stretch
+        How many times ``size`` a typical residual has become, through constraints added since.
     """
+
+    stretch = 1.0
 
     def __init__(
         self,
@@ -86,11 +95,6 @@ class Formulation:
         self._measure()
         self._terms = self._add_up()
 
-    @property
-    def needs_box(self) -> bool:
-        """Whether any row that can bind rests on the box."""
-        return len(self.regime) > 1 or not self.problem.loss.is_convex
-
     @cached_property
     def loss(self) -> Expression:
         """The loss as a linear expression, in units of ``size ** power``."""
@@ -115,7 +119,7 @@ class Formulation:
         residual = self.writer.variable("residual", [self.row], -self._most, self._most)
         for name, sign in (("below", 1), ("above", -1)):
             surplus = sign * (residual - self._misses)
-            self.writer.imply(f"residual_{name}", self._chosen, 1, surplus, 2 * self._most)
+            self._if_chosen(f"residual_{name}", surplus, 2 * self._most)
         return residual
 
     def minimise(self, unit: float = 1.0) -> None:
@@ -181,6 +185,12 @@ class Formulation:
             needed = cuts[np.minimum(segments.reach[1:], segments.units)] - 1
             writer.require("min_size", past("unit", cuts[:-1]) - past("unit", needed, 1) >= 0)
 
+    def _if_chosen(self, name: str, surplus: Expression, most: xr.DataArray) -> None:
+        if len(self.regime) == 1:
+            self.writer.require(name, surplus >= 0)
+        else:
+            self.writer.imply(name, self._chosen, 1, surplus, most)
+
     def _measure(self) -> None:
         """Hold each row's distance at or above its residual from its own regime."""
         problem, writer, loss = self.problem, self.writer, self.problem.loss
@@ -188,7 +198,7 @@ class Formulation:
         y = (problem.y[self.rows] - x @ self.box.centre) / self.size
         fitted = (xr.DataArray(x, [self.row, self.term]) * self.coef).sum(self.term.name)
         self._misses = xr.DataArray(y, [self.row]) - fitted
-        most = np.abs(y) + np.abs(x).sum(axis=1) * self.box.radius / self.size
+        most = np.abs(y) + np.maximum(np.abs(x).sum(axis=1), 1e-300) * self.box.radius / self.size
         self._most = xr.DataArray(most, [self.row])
         if loss.outliers == 0:  # one width serves all rows
             self._distance = writer.variable("width", [], lower=0)
@@ -196,8 +206,8 @@ class Formulation:
             self._distance = writer.variable("distance", [self.row], 0, self._most)
         above, below = (1, 1) if loss.tilt is None else (loss.tilt, 1 - loss.tilt)
         distance, misses = self._distance, self._misses
-        writer.imply("distance_above", self._chosen, 1, distance - above * misses, self._most)
-        writer.imply("distance_below", self._chosen, 1, distance + below * misses, self._most)
+        self._if_chosen("distance_above", distance - above * misses, self._most)
+        self._if_chosen("distance_below", distance + below * misses, self._most)
         if not loss.is_monotone:  # a negative weight would gain from a distance that is too long
             rivals = misses if problem.needs_nearest else self.residual
             coords = [self.row, self.regime] if problem.needs_nearest else [self.row]
@@ -226,8 +236,8 @@ class Formulation:
             self._lifted[key] = self.writer.power(name, values, self.problem.loss.power)
         return self._lifted[key]
 
-    def share(self, objective: Expression, values: Floats) -> tuple[float, float]:
-        """Return the weight of the loss in an objective, and the value of its other terms."""
+    def share(self, objective: Expression, values: Floats) -> tuple[float, float | None]:
+        """Return the weight of the loss in an objective, and the value of any other terms."""
         own = np.concatenate(
             [labels_of(each) for each in (*self._lifted.values(), *(t.values for t in self._terms))]
         )
@@ -246,7 +256,7 @@ class Formulation:
         )
         signed = factors[inside]
         weight = np.abs(signed).sum() / whole * np.sign(signed.sum()) if len(signed) else 0.0
-        return float(weight), float(rest)
+        return float(weight), float(rest) if factors[~inside].any() else None
 
 
 def pick(variable: Expression, dim: object, positions: Ints, index: pd.Index) -> Expression:

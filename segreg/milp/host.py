@@ -14,6 +14,7 @@ from segreg.problem.verify import fault, verify
 from segreg.search.restricted import Polyhedron
 
 _SMALLEST_COST = 1e-4
+_WIDER = "coef_bounds on all terms replace the box, if they are at most 100 times as wide."
 
 
 class Host:
@@ -49,11 +50,9 @@ def read_host(surface: Surface, problem: Problem) -> tuple[Problem, Solution]:
             "The loss is too small a number for the solver's tolerances, so its bound is not "
             f"trusted. Multiply the objective by {1 / weight:.0e}.",
         )
-    box = binding_box(problem, formulation.box) if formulation.needs_box else None
+    box = binding_box(problem, formulation.box)
     if box is not None and np.abs(coef - box.centre).max() > 0.999 * box.radius:
-        notes += (
-            "A coefficient is at the edge of the box. Wide coef_bounds on all terms replace it.",
-        )
+        notes += (f"A coefficient is at the edge of the box. {_WIDER}",)
     problem = replace(problem, edits=Host())
     candidate = Candidate(labels, coef, bound, box=box, variables=values, notes=notes)
     if broken := fault(problem, candidate):
@@ -63,16 +62,15 @@ def read_host(surface: Surface, problem: Problem) -> tuple[Problem, Solution]:
 
 def _why_unsolved(surface: Surface) -> str:
     model = surface.model
-    if model.solver_name == "highs" and model.is_quadratic:
+    if model.solver_name == "highs" and model.type == "MIQP":
         return (
             "HiGHS cannot solve a quadratic objective with integers, though it reports 'ok'. "
             "Use solver_name='scip' or 'gurobi', or loss='absolute'."
         )
     if "infeasible" in model.termination_condition:
-        return (
-            "The model is infeasible. If it needs extreme coefficients, give wide coef_bounds on "
-            "all terms, which replace the block's automatic box."
-        )
+        if surface.formulation.box.radius == np.inf:
+            return "The model is infeasible. Remove or loosen a constraint."
+        return f"The model is infeasible, at least in the block's box of coefficients. {_WIDER}"
     if not model.termination_condition:
         return "The model has not been solved. Call its solve method first."
     return f"The solver ended with {model.termination_condition!r} and no solution."

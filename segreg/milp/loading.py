@@ -69,11 +69,12 @@ def read_rows(matrices: Any) -> Rows:
     return rows
 
 
-def load(model: linopy.Model, ledger: Ledger) -> Loaded:
+def load(model: linopy.Model, ledger: Ledger, stretch: float) -> Loaded:
     """Return the program of a model that segreg wrote ``ledger``'s parts of.
 
     Big-M rows become switched rows, and variables in the user's units give way to the inner
     ones that define them. The user's own variables and all rows are then scaled to order 1.
+    ``stretch`` is how many times larger residuals are than when the model was written.
     """
     matrices: Any = model.matrices
     labels, width = np.asarray(matrices.vlabels, np.int64), len(matrices.vlabels)
@@ -92,12 +93,25 @@ def load(model: linopy.Model, ledger: Ledger) -> Loaded:
     expand, shift = _eliminate(rows, defining, defined)
     rows = rows[~np.isin(np.arange(len(rows.low)), defining)]
     rows += Rows.plain(entries(1, defined, width), lower[defined], upper[defined])
+    for variables, low, high in ledger.boxed:  # a bound that the user changed must not widen
+        found = columns[variables]
+        found, low, high = (each[found >= 0] for each in (found, low, high))
+        rows += Rows.plain(
+            entries(1, found, width),
+            np.where(lower[found] == low, -np.inf, lower[found]),
+            np.where(upper[found] == high, np.inf, upper[found]),
+        )
+        lower[found], upper[found] = low, high
     rows = rows[np.isfinite(rows.low) | np.isfinite(rows.high)]
     lower[defined] = upper[defined] = 0.0
     moved = rows.matrix @ shift
     rows = replace(rows, matrix=rows.matrix @ expand, low=rows.low - moved, high=rows.high - moved)
 
-    units = _column_units(rows.matrix, _marked(ledger.scaled, columns, width), integer)
+    scaled = _marked(ledger.scaled, columns, width)
+    units = np.where(scaled, stretch, 1.0)
+    for curve in ledger.curves:
+        units[columns[curve.values]] = stretch**curve.power
+    units = _column_units(rows.matrix, units, scaled, integer)
     expand = expand @ sparse.diags_array(units)
     rows = _unit_rows(replace(rows, matrix=rows.matrix @ sparse.diags_array(units)), integer)
     cost, hessian, unit, offset = _objective(model, matrices, expand, shift)
@@ -111,7 +125,7 @@ def load(model: linopy.Model, ledger: Ledger) -> Loaded:
         lower / units,
         upper / units,
         integer,
-        _marked(ledger.boxed, columns, width),
+        _marked([each.variables for each in ledger.boxed], columns, width),
         cost,
         hessian,
         arguments.astype(np.int64),
@@ -169,9 +183,9 @@ def _row_sizes(matrix: Any, among: Bools) -> Floats:
     return np.ravel(abs(matrix @ sparse.diags_array(among.astype(float))).max(axis=1).toarray())
 
 
-def _column_units(matrix: Any, known: Bools, integer: Bools) -> Floats:
+def _column_units(matrix: Any, units: Floats, known: Bools, integer: Bools) -> Floats:
     """Return units for the user's variables that match the scaled ones they share rows with."""
-    units, table = np.ones(matrix.shape[1]), matrix.tocoo()
+    table = matrix.tocoo()
     for _ in range(3):
         sizes = _row_sizes(matrix @ sparse.diags_array(units), known)[table.row]
         new = ~(known | integer)[table.col] & (sizes > 0) & (table.data != 0)

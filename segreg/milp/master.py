@@ -11,6 +11,7 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.milp.box import allowed_radius
 from segreg.milp.formulation import Formulation
 from segreg.milp.loading import load
+from segreg.milp.program import Program, Rows
 from segreg.milp.solvers import Hint, Solver, add_highs_rows, load_highs, run_highs
 from segreg.milp.writer import labels_of
 from segreg.problem.problem import Box, Problem
@@ -55,7 +56,7 @@ def loss_bound(
         "The model's objective has other terms, which pull on the coefficients. The status and "
         "the bound hold among the solutions that are no worse in those terms."
     )
-    return (bound - rest) / weight * unit, (note,) * (rest != 0)
+    return (bound - (rest or 0.0)) / weight * unit, (note,) * (rest is not None)
 
 
 class Master:
@@ -66,7 +67,9 @@ class Master:
     ) -> None:
         self._formulation, self._solver, self._budget = formulation, solver, budget
         self._default_seconds = seconds
-        self._loaded = load(formulation.writer.model, formulation.writer.ledger)
+        self._loaded = load(
+            formulation.writer.model, formulation.writer.ledger, formulation.stretch
+        )
         program, self._slopes = (
             self._loaded.program,
             self._loaded.columns[labels_of(formulation.coef)],
@@ -80,13 +83,8 @@ class Master:
             program = linear
         self._program = program
         self._best: Floats | None = None
-        # With indicators there is no big-M, and with one regime none that can bind.
-        self._factor = 1.0 if formulation.needs_box and not solver.is_general else math.inf
-        if not formulation.needs_box:
-            columns = self._loaded.columns[labels_of(formulation.assign)]
-            self._program = program.settled(columns, np.ones(len(columns)))
-            if self._program.rows.switch.max(initial=-1) >= 0 and not solver.is_general:
-                self._factor = 1.0
+        big_m = (program.rows.switch >= 0).any() and not solver.is_general
+        self._factor = 1.0 if big_m else math.inf
 
     def solve(self, start: Fit, *, symmetric: bool, edited: bool) -> Found:
         """Return the best point and a bound, from a start that may break the user's edits."""
@@ -94,8 +92,9 @@ class Master:
         if symmetric:
             labels, coef = self._break_symmetry(labels, coef)
         hint, slopes = map(self._columns, formulation.hint(labels, coef))
+        slopes = slopes[0], slopes[1] / formulation.stretch
         self._cover(slopes[1])
-        bound = -math.inf
+        bound, reach = -math.inf, 1.0
         with self._budget.stoppable():
             if edited or len(self._program.values):
                 self._complete(hint, slopes)
@@ -112,7 +111,9 @@ class Master:
                     self._widen_or_refuse()
                     continue
                 if answer.x is None and answer.finished and answer.bound < 0:
-                    raise SolverError("The model's objective is unbounded.")
+                    cuts = _steeper(self._program, reach := 10 * reach)
+                    self._program = replace(self._program, rows=self._program.rows + cuts)
+                    continue
                 cut = answer.x is not None and self._take(answer.x)
                 bound = max(bound, answer.bound if answer.bound < math.inf else -math.inf)
                 if self._factor != factor:
@@ -155,8 +156,7 @@ class Master:
 
     def _cover(self, slopes: Floats) -> None:
         """Widen the box until it holds these coefficients with room to spare."""
-        formulation = self._formulation
-        needed = np.abs(slopes).max() * formulation.size / formulation.box.radius
+        needed = np.abs(slopes).max() / self._program.upper[self._slopes[0]]
         if needed > self._factor:
             self._factor = 3 * needed
 
@@ -181,9 +181,13 @@ class Master:
         )
         x = None
         if self._factor < math.inf:
-            x = self._solver.solve(
-                relaxed, _NO_HINT, max(self._seconds, _GRACE_SECONDS), 1, self._budget
-            ).x
+            seconds = max(self._seconds, _GRACE_SECONDS)
+            x, _, finished = self._solver.solve(relaxed, _NO_HINT, seconds, 1, self._budget)
+            if x is None and not finished:
+                raise SolverError(
+                    "No fit meets the constraints in the box, and the solver stopped before it "
+                    "could tell if one does outside. Give it a longer time_limit."
+                )
         if x is None or self._factor >= _WIDEST:
             box = (
                 ""
@@ -214,13 +218,16 @@ class Master:
         """Return the best point with the integers of ``x``: on the curves, with no big-M or box."""
         if (program := self._program.continuous(x).linearised()) is None:
             return None
-        highs, point = load_highs(program, {}), None
+        highs, point, reach = load_highs(program, {}), None, 1.0
         if len(program.values):
             add_highs_rows(highs, program.tangents(np.append(x, np.zeros(program.width - len(x)))))
         budget = Budget(0) if self._budget.stopped else self._budget
         for count in range(100):
             highs.setOptionValue("time_limit", math.inf)
             answer = run_highs(highs, max(self._seconds, _GRACE_SECONDS), budget)
+            if answer.finished and answer.bound == -math.inf:
+                add_highs_rows(highs, _steeper(program, reach := 10 * reach))
+                continue
             if answer.x is None or not answer.finished:
                 break
             point, below = answer.x, program.below_curves(answer.x, 3e-9)
@@ -240,8 +247,15 @@ class Master:
         return Found(values, limit, box if self._factor < math.inf else None, notes)
 
 
+def _steeper(program: Program, reach: float) -> Rows:
+    """Return far tangents for a program that was unbounded, unless more of them cannot help."""
+    if len(program.values) == 0 or reach > 100 * _WIDEST:
+        raise SolverError("The model's objective is unbounded. Bound the variables in it.")
+    return program.tangents(np.full(program.width, reach))
+
+
 def binding_box(problem: Problem, box: Box | None) -> Box | None:
     """Return the box, unless the user's own constraints keep the coefficients inside it."""
-    if box is None or allowed_radius(problem, box.centre) <= box.radius:
+    if box is None or box.radius == math.inf or allowed_radius(problem, box.centre) <= box.radius:
         return None
     return box

@@ -41,6 +41,7 @@ class Attempt:
         self._search = LocalSearch(problem, k, budget, solver.seed)
         self._best: Candidate | None = None
         self._value = math.inf
+        self._broken: str | None = None
 
     def full_model(self) -> Candidate:
         """Solve the model of all rows."""
@@ -50,9 +51,19 @@ class Attempt:
             self._best and self._budget.seconds(self._seconds) == 0
         ):
             return self._result(0.0, None)
-        formulation, found = self._solve(start, *choose_box(self._problem, start), None)
-        if found.variables is not None:
-            self._offer(*formulation.read(found.variables), found.variables)
+        box, size = choose_box(self._problem, start)
+        while True:
+            formulation, found = self._solve(start, box, size, None)
+            if found.variables is None:
+                break
+            labels, coef = formulation.read(found.variables)
+            self._offer(labels, coef, found.variables)
+            # Edits that the start knew nothing of can leave the solver's units far too small.
+            start, tried = Fit(labels, coef, self._problem.value(labels, coef)), size
+            box, size = choose_box(self._problem, start)
+            proven = found.bound >= self._value * (1 - max(self._budget.gap, 1e-6))
+            if proven or size < 30 * tried or self._budget.seconds(self._seconds) == 0:
+                break
         return replace(
             self._result(found.bound, binding_box(self._problem, found.box)), notes=found.notes
         )
@@ -107,6 +118,10 @@ class Attempt:
         start = self._search.run(0.4 * SECOND, 15 * self._k)
         if self._surface is None and start.value < math.inf:
             self._best, self._value = Candidate(start.labels, start.coef, 0.0), start.value
+        if self._surface is not None:  # local search knows only the constraints on coef alone
+            step = self._surface.step(start.coef, min(self._budget.seconds(self._seconds), 1.0))
+            if np.abs(step).max() > choose_box(self._problem, start)[0].radius:
+                return Fit(start.labels, start.coef + step, math.inf)
         return start
 
     def _solve(
@@ -129,7 +144,8 @@ class Attempt:
         if problem.restrictions is not None:
             coef = problem.restrictions.snap(coef)
         candidate = Candidate(labels, coef, 0.0, variables=variables)
-        if fault(problem, candidate):
+        if broken := fault(problem, candidate):
+            self._broken = broken
             return
         fit = Fit(labels, coef, problem.value(labels, coef))
         if self._surface is None:
@@ -142,6 +158,11 @@ class Attempt:
             )
 
     def _result(self, bound: float, box: Box | None) -> Candidate:
+        if self._best is None and self._broken == "the structure":
+            raise SolverError(
+                "The solver's fit breaks the regimes' order or min_size. Keep the constraints "
+                "that segreg wrote, and change structure or min_size instead."
+            )
         if self._best is None:
             reason = self._budget.stopped or "the solver"
             raise SolverError(

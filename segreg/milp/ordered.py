@@ -79,8 +79,8 @@ def ordered_terms(
             kept = writer.variable(name, dims, lower=low)
             writer.require(f"{name}_above_all", kept - values >= 0)
         if shape == "top":
-            level = writer.variable(f"{name}_level", [*outer, band])
-            excess = writer.variable(f"{name}_excess", dims, lower=0)
+            level = writer.follower(f"{name}_level", [*outer, band])
+            excess = writer.follower(f"{name}_excess", dims, lower=0)
             writer.require(f"{name}_excess_over_level", excess + level - lift(name, kept) >= 0)
             terms += [Term(height * size, level, True), Term(height, excess, True)]
         else:

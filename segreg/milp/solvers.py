@@ -27,7 +27,10 @@ Hint = tuple[Ints, Floats]
 
 
 class Answer(NamedTuple):
-    """A solver's best point, its lower bound (infinite if infeasible), and whether it finished."""
+    """A solver's best point, its lower bound (infinite if infeasible), and whether it finished.
+
+    The bound is NaN if the solver knows only that the program is infeasible or unbounded.
+    """
 
     x: Floats | None
     bound: float
@@ -83,7 +86,13 @@ class Solver:
             return Answer(None, math.inf, True)
         run = _DIRECT.get(self.name, self._through_linopy)
         settings = Settings(seconds, gap, self.seed % 2**31, self.options, budget)
-        return run(replace(program, rows=rows[~empty | broken]), hint, settings)
+        program = replace(program, rows=rows[~empty | broken])
+        answer = run(program, hint, settings)
+        if not math.isnan(answer.bound):
+            return answer
+        aimless = replace(program, cost=0 * program.cost, hessian=0 * program.hessian)
+        x, _, finished = run(aimless, hint, settings)
+        return Answer(None, math.inf if finished and x is None else -math.inf, finished)
 
     def _through_linopy(self, program: Program, hint: Hint, settings: Settings) -> Answer:
         """Solve with any other solver, whose limits and gap only ``solver_options`` can set."""
@@ -191,7 +200,7 @@ def run_highs(highs: Any, seconds: float, budget: Budget) -> Answer:
     _run(highs.run, highs.cancelSolve, budget)
     info, status, states = highs.getInfo(), highs.getModelStatus(), highspy.HighsModelStatus
     if status in (states.kInfeasible, states.kUnboundedOrInfeasible):
-        return Answer(None, math.inf, True)
+        return Answer(None, math.inf if status == states.kInfeasible else math.nan, True)
     x = np.array(highs.getSolution().col_value) if info.primal_solution_status == 2 else None
     if status == states.kUnbounded:
         return Answer(None, -math.inf, True)
@@ -307,9 +316,12 @@ def _scip(program: Program, hint: Hint, settings: Settings) -> Answer:
             model.setSolVal(start, x[column], value)
         model.setParam("heuristics/completesol/maxunknownrate", 1.0)
         model.addSol(start)
-    _run(model.optimizeNogil, model.interruptSolve, settings.budget)
+    try:
+        _run(model.optimizeNogil, model.interruptSolve, settings.budget)
+    except Exception:  # the only type that pyscipopt has for numerical trouble
+        return Answer(None, -math.inf, False)
     if model.getStatus() in ("infeasible", "inforunbd"):
-        return Answer(None, math.inf, True)
+        return Answer(None, math.inf if model.getStatus() == "infeasible" else math.nan, True)
     found = model.getNSols() > 0 and model.getStatus() != "unbounded"
     best = np.array([model.getVal(each) for each in x]) if found else None
     bound = model.getDualbound()
@@ -356,7 +368,8 @@ def _gurobi(program: Program, hint: Hint, settings: Settings) -> Answer:
             _run(model.optimize, model.terminate, settings.budget)
             states = gurobipy.GRB
             if model.Status in (states.INFEASIBLE, states.INF_OR_UNBD):
-                return Answer(None, math.inf, True)
+                infeasible = model.Status == states.INFEASIBLE
+                return Answer(None, math.inf if infeasible else math.nan, True)
             if model.Status == states.UNBOUNDED:
                 return Answer(None, -math.inf, True)
             done = model.Status == states.OPTIMAL

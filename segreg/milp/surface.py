@@ -8,12 +8,13 @@ import linopy
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import optimize, sparse
 
 from segreg.data.design import Design
 from segreg.errors import OptionError
 from segreg.kernels.arrays import Floats, Ints
 from segreg.milp.box import choose_box
-from segreg.milp.formulation import Formulation, check_model_size, pick
+from segreg.milp.formulation import Formulation, check_model_size, needs_box, pick
 from segreg.milp.loading import load, read_rows
 from segreg.milp.writer import Expression, Ledger, Writer, labels_of
 from segreg.problem.problem import Box, Candidate, Problem
@@ -33,6 +34,8 @@ _RESERVED = (
     "const",
     "lower",
     "upper",
+    "solution",
+    "dual",
 )
 
 
@@ -70,9 +73,10 @@ class Surface:
 
     @cached_property
     def assign(self) -> Expression:
-        """Binaries over (row, regime)."""
+        """Binaries over (row, regime). One regime needs none, which keeps its model continuous."""
+        kind: Any = {"binary": True} if len(self.regime) > 1 else {"lower": 0, "upper": 1}
         coords = [self._row, self.regime]
-        return self.model.add_variables(coords=coords, name=f"{self._name}assign", binary=True)
+        return self.model.add_variables(coords=coords, name=f"{self._name}assign", **kind)
 
     @cached_property
     def formulation(self) -> Formulation:
@@ -81,7 +85,10 @@ class Surface:
         check_model_size(problem, k)
         start = LocalSearch(problem, k, Budget(np.inf), 0).run(0.1 * SECOND, 5 * k)
         self.assign  # noqa: B018
-        return self._formulate(self.writer, problem, *choose_box(problem, start), None)
+        box, size = choose_box(problem, start)
+        if self._name and not needs_box(problem, k):  # a block's box could never widen
+            box = replace(box, radius=np.inf)
+        return self._formulate(self.writer, problem, box, size, None)
 
     @cached_property
     def resid(self) -> Expression:
@@ -152,6 +159,33 @@ class Surface:
         touched = np.isin(self.assign.labels, matrices.vlabels[used])
         return np.flatnonzero(touched[self._places].any(axis=1))
 
+    def step(self, coef: Floats, seconds: float) -> Floats:
+        """Return the least move from ``coef`` that the model's plain rows force, or no move."""
+        loaded = load(self.model, self.writer.ledger, 1.0)
+        program, scaling = loaded.program.widened(np.inf), self._design.scaling
+        rows, own = program.rows, loaded.columns[labels_of(self.coef)]
+        rows = rows[(rows.switch < 0) & (abs(rows.matrix) @ ~program.integer > 0)]
+        if (own < 0).any():
+            return np.zeros_like(coef)
+        units = np.tile(self._units, len(coef))
+        outer = sparse.diags_array(1 / units) @ loaded.expand[own]
+        outer.resize((len(own), program.width))
+        moves = np.kron(np.eye(len(coef)), scaling.matrix) / units[:, None]
+        target = (scaling.outer_coef(coef).ravel() - loaded.shift[own]) / units
+        ones = np.ones(2 * coef.size)
+        x = optimize.milp(
+            np.append(np.zeros(program.width), ones),
+            bounds=(np.append(program.lower, 0 * ones), np.append(program.upper, np.inf * ones)),
+            constraints=(
+                sparse.block_array([[rows.matrix, None], [outer, np.hstack([-moves, moves])]]),
+                np.append(rows.low, target),
+                np.append(rows.high, target),
+            ),
+            options={"time_limit": seconds},
+        ).x
+        up, down = (0 * ones if x is None else x[program.width :]).reshape(2, *coef.shape)
+        return up - down
+
     def copy(self, problem: Problem, box: Box, size: float, rows: Ints | None) -> Formulation:
         """Return a formulation in a copy of the user's model, with its objective."""
         model, ledger = (
@@ -160,6 +194,8 @@ class Surface:
         )
         writer = Writer(model, self.writer.prefix, ledger)
         if self.is_whole:
+            growth = size / self.formulation.size
+            self.formulation.stretch = growth if growth > 10 else 1.0
             formulation = self.formulation.moved(writer)
         else:
             formulation = self._formulate(
@@ -176,7 +212,8 @@ class Surface:
         """Return whether a fit, with its values of the user's variables, meets the model."""
         if candidate.variables is None:
             return False
-        loaded = load(self.model, self.writer.ledger)
+        stretch = self.formulation.stretch if self.is_whole else 1.0
+        loaded = load(self.model, self.writer.ledger, stretch)
         return loaded.program.holds(loaded.by_column(self._values(candidate.variables, candidate)))
 
     def publish(self, candidate: Candidate, optimal: bool) -> None:
@@ -190,6 +227,8 @@ class Surface:
         for _, variable in self.model.variables.items():
             labels = variable.labels
             variable.solution = labels.copy(data=np.where(labels >= 0, values[labels], np.nan))
+        if self.is_whole:
+            self.model.objective.set_value(float(self.model.objective.expression.solution))
 
     def _values(self, values: Floats, candidate: Candidate) -> Floats:
         """Return the values by label, with ``coef`` and ``assign`` as the fit reports them."""

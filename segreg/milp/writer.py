@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from segreg.kernels.arrays import Ints
+from segreg.kernels.arrays import Floats, Ints
 
 Expression = Any
 """A linopy variable or expression."""
@@ -39,6 +39,14 @@ class Link(NamedTuple):
     variables: Ints
 
 
+class Limits(NamedTuple):
+    """Variables and the bounds that they were given, which if not 0 come from the box."""
+
+    variables: Ints
+    lower: Floats
+    upper: Floats
+
+
 @dataclass
 class Ledger:
     """What segreg wrote into a model, by linopy's labels.
@@ -47,12 +55,10 @@ class Ledger:
     ----------
     scaled
         Variables whose values are of order 1, as the solver sees them.
-    boxed
-        Variables whose non-zero bounds come from the coefficient box.
     """
 
     scaled: list[Ints] = field(default_factory=list)
-    boxed: list[Ints] = field(default_factory=list)
+    boxed: list[Limits] = field(default_factory=list)
     implications: list[Implication] = field(default_factory=list)
     curves: list[Curve] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
@@ -84,8 +90,13 @@ class Writer:
         """Add continuous variables. Finite bounds other than 0 must come from the box."""
         variable = self.model.add_variables(lower, upper, coords=coords, name=self.prefix + name)
         self.ledger.scaled.append(labels_of(variable))
-        self.ledger.boxed.append(labels_of(variable))
+        bounds = (each.to_numpy().flatten() for each in (variable.lower, variable.upper))
+        self.ledger.boxed.append(Limits(labels_of(variable), *bounds))
         return variable
+
+    def follower(self, name: str, coords: list[pd.Index], lower: float = -np.inf) -> Expression:
+        """Add continuous variables that take their unit from the rows that they are in."""
+        return self.model.add_variables(lower, coords=coords, name=self.prefix + name)
 
     def binary(self, name: str, coords: list[pd.Index]) -> Expression:
         """Add binary variables."""
