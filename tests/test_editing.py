@@ -377,3 +377,11 @@ def test_numerical_trouble_in_scip_keeps_the_start(df, monkeypatch):
     monkeypatch.setattr("pyscipopt.Model", Troubled)
     res = segreg.fit(df, "y ~ x", 2, loss="absolute", solver="scip")
     assert (res.status, res.objective) == ("feasible", pytest.approx(best(df)))
+
+
+def test_row_generation_may_come_to_hold_every_row_of_segments():
+    df, formula = series(9, q=2)
+    res = segreg.fit(df, formula, 3, loss="max", min_size=3, method="row_generation")
+    assert res.history["rows"].iloc[-1] == 9
+    optimum = best(df.rename(columns={"x1": "x"}), brute.runs(9, 3, 3), ranks=np.eye(9)[-1])
+    assert (res.objective, res.status) == (pytest.approx(optimum), "optimal_within_bounds")

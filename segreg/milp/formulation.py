@@ -79,7 +79,7 @@ class Formulation:
 
         self.coef = writer.variable("slope", [regime, term], -box.radius / size, box.radius / size)
         self._restrict()
-        place = self.row if len(self.assigned) == len(self.rows) else writer.index("place", n)
+        place = self.row if np.array_equal(self.assigned, self.rows) else writer.index("place", n)
         if assign is None:
             self.assign = writer.binary("assign", [place, regime])
         else:

@@ -93,9 +93,9 @@ def load(model: linopy.Model, ledger: Ledger, stretch: float) -> Loaded:
     expand, shift = _eliminate(rows, defining, defined)
     rows = rows[~np.isin(np.arange(len(rows.low)), defining)]
     rows += Rows.plain(entries(1, defined, width), lower[defined], upper[defined])
-    for variables, low, high in ledger.boxed:  # a bound that the user changed must not widen
-        found = columns[variables]
-        found, low, high = (each[found >= 0] for each in (found, low, high))
+    for variables, written_low, written_high in ledger.boxed:  # a user's bound must not widen
+        kept = columns[variables] >= 0
+        found, low, high = columns[variables][kept], written_low[kept], written_high[kept]
         rows += Rows.plain(
             entries(1, found, width),
             np.where(lower[found] == low, -np.inf, lower[found]),
