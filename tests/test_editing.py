@@ -385,3 +385,12 @@ def test_row_generation_may_come_to_hold_every_row_of_segments():
     assert res.history["rows"].iloc[-1] == 9
     optimum = best(df.rename(columns={"x1": "x"}), brute.runs(9, 3, 3), ranks=np.eye(9)[-1])
     assert (res.objective, res.status) == (pytest.approx(optimum), "optimal_within_bounds")
+
+
+@pytest.mark.parametrize("loss", ["absolute", "squares"])
+def test_an_edited_model_keeps_its_start_when_there_is_no_time_to_refit(df, loss, monkeypatch):
+    monkeypatch.setattr("segreg.milp.master.Master._polish", lambda self, x: None)
+    monkeypatch.setattr("segreg.milp.master.Master._seconds", 0)
+    model = segreg.Model(df, "y ~ x", 2, loss=loss)
+    model.add_constraints(model.resid <= 9)
+    assert model.fit().objective == pytest.approx(best(df, power=1 + (loss == "squares")))

@@ -161,12 +161,13 @@ class Master:
             self._factor = 3 * needed
 
     def _complete(self, labels: Hint, slopes: Hint) -> None:
-        """Find a first point that meets the user's edits, with the start's labels or planes."""
-        for hint in (labels, slopes):
+        """Find a first point that meets the user's edits: the start, its labels or its planes."""
+        both = np.append(labels[0], slopes[0]), np.append(labels[1], slopes[1])
+        for hint in (both, labels, slopes):
             seconds = max(self._seconds / 4, _GRACE_SECONDS)
             program = self._program.widened(self._factor)
-            if hint is labels:
-                program = self._program.settled(*hint).widened(self._factor)
+            if hint is not slopes:
+                program = self._program.settled(*labels).widened(self._factor)
             x = self._solver.solve(program.fixed(*hint), _NO_HINT, seconds, 1e-3, self._budget).x
             if x is not None:
                 self._take(x)
@@ -203,6 +204,8 @@ class Master:
         program = self._program
         exact = self._polish(x)
         point = x if exact is None else exact
+        if not program.holds(point):  # time ran out, or the solver failed, below the curves
+            point = min(program.lifted(point), program.lifted(x), key=program.value)
         value, boxed = program.value(point), program.value(x)
         if program.holds(point) and (self._best is None or value < program.value(self._best)):
             self._best = point

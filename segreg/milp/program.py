@@ -142,6 +142,12 @@ class Program:
         heights = np.abs(x[self.arguments]) ** self.powers
         return x[self.values] < heights - tolerance * (1 + heights)
 
+    def lifted(self, x: Floats) -> Floats:
+        """Return ``x``, raised to the curves that it lies below."""
+        x = x.copy()
+        x[self.values] = np.maximum(x[self.values], np.abs(x[self.arguments]) ** self.powers)
+        return x
+
     def tangents(self, x: Floats, which: Bools | slice = slice(None)) -> Rows:
         """Return the curves' tangents at ``x``."""
         at, powers = x[self.arguments[which]], self.powers[which]
