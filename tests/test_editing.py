@@ -297,6 +297,12 @@ def test_edited_models_refuse_methods_that_would_drop_the_edit(df):
         segreg.Model(df, "y ~ x").coef  # noqa: B018
 
 
+def test_another_models_variables_are_refused(df):
+    first, second = (segreg.Model(df, "y ~ x", 2) for _ in range(2))
+    with pytest.raises(segreg.OptionError, match="another model"):
+        first.add_constraints(second.coef <= 0)
+
+
 def test_a_model_too_large_is_refused_before_any_search(monkeypatch):
     monkeypatch.setattr(budget.Budget, "spend", None)
     df, formula = series(3000)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from segreg.api.statement import Request, state
+from segreg.errors import OptionError
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.results.base import Results
@@ -115,7 +116,10 @@ class Model:
 
     def add_constraints(self, *args: Any, **kwargs: Any) -> Any:
         """Add constraints, with the arguments of ``linopy.Model.add_constraints``."""
-        return self._surface.model.add_constraints(*args, **kwargs)
+        model = self._surface.model
+        if any(getattr(each, "model", model) is not model for each in (*args, *kwargs.values())):
+            raise OptionError("That constraint is on another model's variables. Use this one's.")
+        return model.add_constraints(*args, **kwargs)
 
     def add_variables(self, *args: Any, **kwargs: Any) -> Any:
         """Add variables, with the arguments of ``linopy.Model.add_variables``."""
