@@ -1,1 +1,1 @@
-"""Timings and simulation studies. Each module writes its own tables into docs/benchmarks.md."""
+"""Timings and simulation studies. Each module writes its own tables into docs/benchmarks."""

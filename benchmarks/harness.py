@@ -6,7 +6,7 @@ import statistics
 import time
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
+PAGES = Path(__file__).resolve().parents[1] / "docs" / "benchmarks"
 
 
 def timed(call, seconds=1.0):
@@ -50,13 +50,15 @@ def ratio(value):
 
 
 def publish(name, rows):
-    """Print rows (dicts with the same keys), and put them between the page's markers."""
+    """Print rows (dicts with the same keys), and put them between their markers in the manual."""
     columns = list(rows[0])
     lines = [columns, ["---"] * len(columns), *([row[key] for key in columns] for row in rows)]
     table = "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
     print(table)
     marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.S)
-    text, count = marked.subn(lambda m: m[1] + table + m[2], PAGE.read_text(encoding="utf-8"))
-    if count != 1:
-        raise LookupError(f"{PAGE} needs one pair of markers for the table {name!r}.")
-    PAGE.write_text(text, encoding="utf-8")
+    texts = {page: page.read_text(encoding="utf-8") for page in PAGES.glob("*.md")}
+    pages = [page for page, text in texts.items() for _ in marked.finditer(text)]
+    if len(pages) != 1:
+        raise LookupError(f"{PAGES} needs one pair of markers for the table {name!r}.")
+    text = marked.sub(lambda m: m[1] + table + m[2], texts[pages[0]])
+    pages[0].write_text(text, encoding="utf-8")

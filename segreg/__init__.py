@@ -14,6 +14,7 @@ from segreg.errors import (
     SolverError,
 )
 from segreg.problem.catalogue import OWA, Centdian, KCentrum, Quantile, Trimmed, Tube
+from segreg.problem.norms import BlockNorm, LpNorm
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
 from segreg.results.segments import SegmentResults
@@ -23,12 +24,14 @@ __version__ = "0.1.0"
 __all__ = [
     "OWA",
     "Block",
+    "BlockNorm",
     "Centdian",
     "ClusterResults",
     "DataError",
     "FormulaError",
     "InfeasibleError",
     "KCentrum",
+    "LpNorm",
     "Model",
     "OptionError",
     "Quantile",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from segreg.api.model import Bounds, Model
 from segreg.problem.catalogue import LossSpec
+from segreg.problem.norms import Ball
 from segreg.results.base import Results
 
 
@@ -17,13 +18,14 @@ def fit(
     *,
     structure: str | None = None,
     loss: str | LossSpec = "squares",
-    distance: str = "vertical",
+    distance: str | Ball = "vertical",
     along: Hashable | list[Hashable] = None,
     breaks: Iterable[Any] | None = None,
     min_size: Any = None,
     max_k: int = 10,
     shared: str | Iterable[str] | None = None,
     weights: Hashable = None,
+    group: Hashable | list[Hashable] = None,
     coef_bounds: Bounds | None = None,
     standardize: bool = False,
     method: str = "auto",
@@ -57,7 +59,8 @@ def fit(
         ``"squares"``, ``"absolute"``, ``"max"``, ``"median"``, ``"range"``, or a ``Quantile``,
         ``KCentrum``, ``Centdian``, ``Trimmed``, ``Tube`` or ``OWA``.
     distance
-        ``"vertical"``.
+        ``"vertical"``, or for clusters a norm in which regressors may be wrong too: ``"l1"``,
+        ``"l2"``, ``"linf"``, an ``LpNorm`` or a ``BlockNorm``.
     along
         The column or index level along which regimes follow each other; the index by default.
     breaks
@@ -71,6 +74,9 @@ def fit(
         The terms whose coefficient is the same in all regimes.
     weights
         The column that multiplies each row's term in a loss that is a plain sum.
+    group
+        One or several columns or index levels. The rows of a group stay in one cluster, and
+        groups share the dates of their breaks.
     coef_bounds
         Such as ``{"x1": (0, None), "x2[1]": (0, 0)}``: a term in all regimes, or in one.
     standardize
@@ -116,6 +122,7 @@ def fit(
         max_k=max_k,
         shared=shared,
         weights=weights,
+        group=group,
         coef_bounds=coef_bounds,
         standardize=standardize,
     )

@@ -10,6 +10,7 @@ from segreg.api.statement import Request, state
 from segreg.errors import OptionError
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
+from segreg.problem.norms import Ball
 from segreg.results.base import Results
 from segreg.solve.fewest import fewest_regimes
 from segreg.solve.options import Options
@@ -47,13 +48,14 @@ class Model:
         *,
         structure: str | None = None,
         loss: str | LossSpec = "squares",
-        distance: str = "vertical",
+        distance: str | Ball = "vertical",
         along: Hashable | list[Hashable] = None,
         breaks: Iterable[Any] | None = None,
         min_size: Any = None,
         max_k: int = 10,
         shared: str | Iterable[str] | None = None,
         weights: Hashable = None,
+        group: Hashable | list[Hashable] = None,
         coef_bounds: Bounds | None = None,
         standardize: bool = False,
     ) -> None:
@@ -71,6 +73,7 @@ class Model:
                 max_k,
                 shared,
                 weights,
+                group,
                 coef_bounds,
                 standardize,
             )
@@ -89,7 +92,12 @@ class Model:
     @property
     def coef(self) -> "linopy.Variable":
         """The coefficients over (regime, term), in the user's units."""
-        return self._surface.coef
+        return self._surface.planes(implicit=False)
+
+    @property
+    def hyperplanes(self) -> "linopy.Variable":
+        """In place of ``coef`` under a norm distance: the planes, as the results give them."""
+        return self._surface.planes(implicit=True)
 
     @property
     def assign(self) -> "linopy.Variable":

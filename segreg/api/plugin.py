@@ -12,6 +12,7 @@ from segreg.api.statement import Request, Statement, state
 from segreg.data.table import read_frame, row_label
 from segreg.errors import DataError, OptionError
 from segreg.problem.catalogue import LossSpec, read_rank_weights
+from segreg.problem.norms import Ball
 from segreg.results.base import Results
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
@@ -25,8 +26,8 @@ class Block:
 
     Attributes
     ----------
-    coef, assign
-        As on ``Model``, over the dimensions ``<name>_regime`` and ``<name>_term``.
+    assign
+        As on ``Model``, with the dimension ``<name>_regime``.
     loss
         To be minimised or, unless it is quadratic, bounded above.
     """
@@ -38,7 +39,17 @@ class Block:
         self._statement = statement
         self._surface = surface = Surface(model, statement.design, statement.problem, k, f"{name}_")
         self.loss = surface.loss_unit * surface.formulation.exact_loss
-        self.coef, self.assign = surface.coef, surface.assign
+        self.assign = surface.assign
+
+    @property
+    def coef(self) -> "linopy.Variable":
+        """As on ``Model``, over the dimensions ``<name>_regime`` and ``<name>_term``."""
+        return self._surface.planes(implicit=False)
+
+    @property
+    def hyperplanes(self) -> "linopy.Variable":
+        """In place of ``coef`` under a norm distance."""
+        return self._surface.planes(implicit=True)
 
     @property
     def resid(self) -> "linopy.Variable":
@@ -75,12 +86,13 @@ def add_regression(
     loss: str | LossSpec,
     name: str = "regression",
     structure: str | None = None,
-    distance: str = "vertical",
+    distance: str | Ball = "vertical",
     along: Hashable | list[Hashable] = None,
     breaks: Iterable[Any] | None = None,
     min_size: Any = None,
     shared: str | Iterable[str] | None = None,
     weights: Hashable = None,
+    group: Hashable | list[Hashable] = None,
     coef_bounds: Bounds | None = None,
     standardize: bool = False,
 ) -> Block:
@@ -101,7 +113,7 @@ def add_regression(
     """
     from segreg.milp.formulation import check_model_size
 
-    _check_host(m, name, f"{name}_coef")
+    _check_host(m, name, f"{name}_coef", f"{name}_assign")
     statement = state(
         Request(
             data,
@@ -116,6 +128,7 @@ def add_regression(
             1,
             shared,
             weights,
+            group,
             coef_bounds,
             standardize,
         )
@@ -157,17 +170,17 @@ def add_owa(
     from segreg.milp.owa import write_owa
 
     if name is None:
-        _check_host(m, "owa", "")
+        _check_host(m, "owa")
         names = (f"owa{number or ''}" for number in range(len(m.variables) + 1))
         name = next(each for each in names if each not in m.variables)
     _check_host(m, name, name)
     return write_owa(m, expression, read_rank_weights(weights), dim, name)
 
 
-def _check_host(m: object, name: object, variable: str) -> None:
+def _check_host(m: object, name: object, *variables: str) -> None:
     import linopy
 
     if not isinstance(m, linopy.Model):
         raise OptionError(f"The first argument must be a linopy.Model, not {type(m).__name__}.")
-    if not isinstance(name, str) or not name or variable in m.variables:
+    if not isinstance(name, str) or not name or set(variables) & set(m.variables):
         raise OptionError(f"name={name!r} is empty or already in the model. Give another name.")

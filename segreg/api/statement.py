@@ -1,12 +1,14 @@
 """A user's arguments, checked and turned into a problem; and the way back to results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from segreg.data.axis import date_columns
 from segreg.data.design import Design, build_design
+from segreg.data.distances import read_norm
 from segreg.data.limits import read_restrictions, read_shared
 from segreg.data.segments import (
     MinSize,
@@ -22,6 +24,7 @@ from segreg.inference.covariance import Estimator
 from segreg.inference.selection import RULES, Choice
 from segreg.kernels.arrays import Bools
 from segreg.problem.catalogue import read_loss
+from segreg.problem.norms import Ball, read_ball
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Clusters, Segments, Structure
 from segreg.results.base import Results
@@ -49,6 +52,7 @@ class Request:
     max_k: Any
     shared: Any
     weights: Any
+    group: Any
     coef_bounds: Any
     standardize: Any
 
@@ -84,7 +88,8 @@ class Statement:
         """Return the covariance that the user asked for, if the fit can have one."""
         design, problem = self.design, self.problem
         clusters = isinstance(problem.structure, Clusters) and self.k != 1
-        if (cov_type is not None or cov_kwds) and (clusters or not problem.loss.is_squares):
+        plain = problem.loss.is_squares and problem.norm is None and not clusters
+        if (cov_type is not None or cov_kwds) and not plain:
             raise OptionError(
                 f"cov_type={cov_type!r} holds only for least-squares segments. Leave it out."
             )
@@ -107,9 +112,15 @@ class Statement:
 
 def state(request: Request) -> Statement:
     """Check a request, and do all the work on it that needs no search."""
-    structure = "segments" if request.structure is None else request.structure
+    ball = read_ball(request.distance)
+    usual = "clusters" if ball is not None and request.k == 1 else "segments"
+    structure = usual if request.structure is None else request.structure
     ordered = one_of("structure", structure, ["segments", "clusters"]) == "segments"
-    one_of("distance", request.distance, ["vertical"])
+    if ball is not None and ordered:
+        raise OptionError(
+            f"The distance {ball} needs structure='clusters'. Other structures take "
+            "distance='vertical'."
+        )
     k = one_of("k", request.k, RULES) if isinstance(request.k, str) else whole("k", request.k, 1)
     most, frame, formula = (
         whole("max_k", request.max_k, 1),
@@ -118,7 +129,9 @@ def state(request: Request) -> Statement:
     )
     if formula is None and isinstance(request.data, pd.Series):
         formula = f"`{frame.columns[0]}` ~ 1"
-    design = build_design(frame, formula, request.along, request.weights, ordered=ordered)
+    design = build_design(
+        frame, formula, request.along, request.weights, request.group, ordered=ordered
+    )
     if request.standardize not in (True, False):
         raise OptionError(f"standardize={request.standardize!r} must be True or False.")
     design = design.standardized() if request.standardize else design
@@ -164,9 +177,28 @@ def state(request: Request) -> Statement:
     problem = Problem(
         design.x, design.y, design.weights, splits, loss, design.resolution, restrictions
     )
+    if ball is not None:
+        problem = _measured(request, design, problem, ball, regimes)
     return Statement(
         design, problem, k, most, min_size, shared, request.breaks is not None, epsilon
     )
+
+
+def _measured(request: Request, design: Design, problem: Problem, ball: Ball, k: int) -> Problem:
+    """Return the problem with distances in a norm."""
+    if problem.loss.tilt is not None:
+        raise OptionError(
+            f"The loss {problem.loss.name} tells above from below, and the distance {ball} has "
+            "no sign. Use loss='absolute' or distance='vertical'."
+        )
+    if request.shared or request.coef_bounds:
+        raise OptionError(
+            f"shared and coef_bounds cannot go with the distance {ball}, whose planes need not "
+            "have slopes. Use distance='vertical'."
+        )
+    norm = read_norm(design, ball, k, standardize=request.standardize)
+    shortest = 1 / norm.ball.support(np.diag(1 / norm.scales)).max()
+    return replace(problem, norm=norm, resolution=problem.resolution * shortest)
 
 
 def _numeric(k: int | str, reason: str) -> int:
@@ -205,4 +237,4 @@ def _clusters(request: Request, design: Design, k: int) -> tuple[Clusters, MinSi
         )
     if n < q:
         raise OptionError(f"The formula has {q} coefficients, but there are only {n} rows.")
-    return Clusters(min_size.rows), min_size
+    return Clusters(min_size.rows, None if design.groups is None else design.groups.codes), min_size

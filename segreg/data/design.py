@@ -10,6 +10,7 @@ from segreg.data.axis import Axis, read_axis, read_clock
 from segreg.data.columns import read_numbers
 from segreg.data.encoder import Encoder, learn
 from segreg.data.formula import read_formula
+from segreg.data.groups import Groups, read_groups
 from segreg.data.scaling import Scaling
 from segreg.data.table import lookup, row_label
 from segreg.errors import DataError, OptionError
@@ -30,6 +31,8 @@ class Design:
         False if the order of time is unknown, and ``times`` only follow the input.
     deviation
         What residuals are divided by in the loss: 1, or the response's standard deviation.
+    groups
+        Each row's group, if the user named any.
     weight_scale
         The largest of the user's weights, which the inner ones are divided by.
     """
@@ -47,17 +50,33 @@ class Design:
     rows: Ints
     times: Ints
     timed: bool
+    groups: Groups | None
 
     @property
     def resolution(self) -> float:
         """The size of an inner residual that rounding alone can cause, in the data or a fit."""
         return self.scaling.resolution + 2 * float(np.finfo(float).eps) * len(self.y) ** 0.5
 
+    @property
+    def length(self) -> float:
+        """The size of an inner distance of 1, in the units of the loss."""
+        return self.scaling.y_scale / self.deviation
+
+    @property
+    def coordinates(self) -> pd.Index:
+        """The names of the entries of a hyperplane: the terms, and then the response."""
+        return pd.Index([*self.encoder.terms, self.encoder.response], name="term")
+
+    @property
+    def plane_matrix(self) -> Floats:
+        """The matrix that takes a hyperplane on inner ``[x, y]`` to one on the user's."""
+        scaling = self.scaling
+        shift = np.outer(np.append(scaling.constant, 0), [*scaling.x_origin, scaling.y_origin])
+        return (np.eye(len(shift)) - shift) * self.length / [*scaling.x_scale, scaling.y_scale]
+
     def outer_loss(self, value: float, power: float) -> float:
         """Return an inner objective in the user's units."""
-        return float(
-            value * np.float64(self.scaling.y_scale / self.deviation) ** power * self.weight_scale
-        )
+        return float(value * np.float64(self.length) ** power * self.weight_scale)
 
     def standardized(self) -> "Design":
         """Return the design whose losses are on z-scores. Vertical fits stay as they are."""
@@ -82,7 +101,13 @@ class Design:
 
 
 def build_design(
-    frame: pd.DataFrame, text: object, along: object, weights: object, *, ordered: bool
+    frame: pd.DataFrame,
+    text: object,
+    along: object,
+    weights: object,
+    group: object,
+    *,
+    ordered: bool,
 ) -> Design:
     """Evaluate a formula in time order, drop incomplete rows, and sort the rest by the axis.
 
@@ -94,7 +119,10 @@ def build_design(
     usable = np.asarray(axis.values.notna())
     row_weights = _read_weights(frame, weights)
     usable = usable & ~np.isnan(row_weights)
-    spare = [str(name) for name in frame.columns if name not in (*axis.source, weights)]
+    groups = None if group is None else read_groups(frame, group)
+    taken = (*axis.source, weights, *(() if groups is None else groups.source))
+    usable = usable if groups is None else usable & (groups.codes >= 0)
+    spare = [str(name) for name in frame.columns if name not in taken]
     formula = read_formula(text, spare)
     clock = read_clock(frame, axis, formula.regressors)
     if clock is None:
@@ -133,6 +161,7 @@ def build_design(
         rows=rows,
         times=np.argsort(np.argsort(rows)) if clock is None else clock.take(rows).ranks(),
         timed=clock is not None,
+        groups=None if groups is None else groups.take(rows),
     )
 
 

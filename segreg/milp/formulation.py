@@ -12,26 +12,33 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from segreg.errors import OptionError
 from segreg.kernels.arrays import Floats, Ints
 from segreg.milp.ordered import Term, check_size, ordered_terms, total
+from segreg.milp.planes import Hyperplanes, Slopes
 from segreg.milp.writer import Expression, Writer, labels_of
 from segreg.problem.problem import Box, Problem
-from segreg.problem.structures import Segments
+from segreg.problem.structures import Clusters, Segments
 
 
 def check_model_size(problem: Problem, k: int) -> None:
-    """Refuse a problem whose full model is too large."""
+    """Refuse a problem whose full model is too large, or cannot be written."""
     (n, q), bands = problem.x.shape, problem.loss.bands
     binaries = n * (k * (k > 1) + sum(band.dropped > 0 for band in bands))
     remedy = "method='heuristic' has no such limit, but takes constraints on coef only."
     if problem.loss.outliers is not None:
         remedy = "method='row_generation' builds only the rows that matter."
+    if problem.norm is not None and problem.norm.corners is None and not problem.loss.is_monotone:
+        raise OptionError(
+            f"No polytope brackets the loss {problem.loss.name}, which has negative weights, at "
+            f"the distance {problem.norm.ball}. Use method='heuristic', or distance='l1'."
+        )
     check_size(n * (k * (q + 2) + 3 * len(bands)), binaries, remedy)
 
 
 def needs_box(problem: Problem, k: int) -> bool:
     """Return whether the model has big-M rows."""
-    return k > 1 or not problem.loss.is_convex
+    return k > 1 or not problem.loss.is_convex or problem.norm is not None
 
 
 class Formulation:
@@ -42,7 +49,7 @@ class Formulation:
     size
         The unit of its variables, in the problem's units.
     regime, term
-        The coordinates of the coefficients.
+        The coordinates of the coefficients. Under a norm, the response is the last term.
     rows
         The rows whose residuals it holds; the others are left out of the loss.
     assign
@@ -77,8 +84,9 @@ class Formulation:
         self.row = writer.index("row", len(self.rows))
         self._lifted: dict[int, Expression] = {}
 
-        self.coef = writer.variable("slope", [regime, term], -box.radius / size, box.radius / size)
-        self._restrict()
+        kind = Slopes if problem.norm is None else Hyperplanes
+        self.planes = kind(writer, problem, box, size, regime, term)
+        self.coef = self.planes.variable
         place = self.row if np.array_equal(self.assigned, self.rows) else writer.index("place", n)
         if assign is None:
             self.assign = writer.binary("assign", [place, regime])
@@ -87,8 +95,8 @@ class Formulation:
         writer.require("one_regime_each", self.assign.sum(regime.name) == 1)
         if isinstance(structure, Segments):
             self._order_regimes(structure)
-        elif len(self.rows) == n:
-            writer.require("min_size", self.assign.sum(place.name) >= structure.min_size)
+        else:
+            self._fill_clusters(structure)
         self._chosen = (
             self.assign if place is self.row else pick(self.assign, place.name, self.rows, self.row)
         )
@@ -138,26 +146,27 @@ class Formulation:
         """Return the labels of the ``assigned`` rows and the coefficients, from values by label."""
         k = len(self.regime)
         labels = values[labels_of(self.assign)].reshape(-1, k).argmax(axis=1)
-        return labels, self.box.centre + self.size * values[labels_of(self.coef)].reshape(k, -1)
+        return labels, self.planes.coef(values[labels_of(self.coef)].reshape(k, -1))
 
     def hint(self, labels: Ints, coef: Floats) -> tuple[tuple[Ints, Floats], tuple[Ints, Floats]]:
         """Return the variables and values that state a fit's labels, and its coefficients."""
         chosen = np.eye(len(coef))[labels[self.assigned]].ravel()
-        slopes = ((coef - self.box.centre) / self.size).ravel()
+        slopes = self.planes.values(coef).ravel()
         return (labels_of(self.assign), chosen), (labels_of(self.coef), slopes)
 
-    def _restrict(self) -> None:
-        restrictions = self.problem.restrictions
-        if restrictions is None:
-            return
-        k, index = len(self.regime), self.writer.index("restriction", len(restrictions.rhs))
-        matrix = xr.DataArray(
-            restrictions.matrix.reshape(len(index), k, -1), [index, self.regime, self.term]
+    def _fill_clusters(self, clusters: Clusters) -> None:
+        """Keep each group's rows together, and give each regime ``min_size`` rows."""
+        writer, place, n = self.writer, self.assign.dims[0], len(self.problem.y)
+        if len(self.rows) == n:
+            writer.require("min_size", self.assign.sum(place) >= clusters.min_size)
+        _, firsts, units = np.unique(
+            clusters.units(n)[self.rows], return_index=True, return_inverse=True
         )
-        rhs = (restrictions.rhs - restrictions.matrix @ np.tile(self.box.centre, k)) / self.size
-        signs = xr.DataArray(np.where(restrictions.equal, "=", ">="), [index])
-        lhs = (matrix * self.coef).sum([self.regime.name, self.term.name])
-        self.writer.require("restrictions", lhs.to_constraint(signs, xr.DataArray(rhs, [index])))
+        followers = np.flatnonzero(firsts[units] != np.arange(len(units)))
+        if len(followers):
+            member = writer.index("member", len(followers))
+            leaders = pick(self.assign, place, firsts[units[followers]], member)
+            writer.require("together", pick(self.assign, place, followers, member) - leaders == 0)
 
     def _order_regimes(self, segments: Segments) -> None:
         """Make regimes follow each other, whole units at a time, and last ``min_size``."""
@@ -194,12 +203,8 @@ class Formulation:
     def _measure(self) -> None:
         """Hold each row's distance at or above its residual from its own regime."""
         problem, writer, loss = self.problem, self.writer, self.problem.loss
-        x = problem.x[self.rows]
-        y = (problem.y[self.rows] - x @ self.box.centre) / self.size
-        fitted = (xr.DataArray(x, [self.row, self.term]) * self.coef).sum(self.term.name)
-        self._misses = xr.DataArray(y, [self.row]) - fitted
-        most = np.abs(y) + np.maximum(np.abs(x).sum(axis=1), 1e-300) * self.box.radius / self.size
-        self._most = xr.DataArray(most, [self.row])
+        x, y = problem.x[self.rows], problem.y[self.rows]
+        self._misses, self._most = self.planes.misses(x, y, self.row)
         if loss.outliers == 0:  # one width serves all rows
             self._distance = writer.variable("width", [], lower=0)
         else:

@@ -50,10 +50,14 @@ def read_host(surface: Surface, problem: Problem) -> tuple[Problem, Solution]:
             "The loss is too small a number for the solver's tolerances, so its bound is not "
             f"trusted. Multiply the objective by {1 / weight:.0e}.",
         )
-    box = binding_box(problem, formulation.box)
-    if box is not None and np.abs(coef - box.centre).max() > 0.999 * box.radius:
-        notes += (f"A coefficient is at the edge of the box. {_WIDER}",)
     problem = replace(problem, edits=Host())
+    box = binding_box(problem, formulation.box)
+    if (
+        box is not None
+        and problem.norm is None
+        and np.abs(coef - box.centre).max() > 0.999 * box.radius
+    ):
+        notes += (f"A coefficient is at the edge of the box. {_WIDER}",)
     candidate = Candidate(labels, coef, bound, box=box, variables=values, notes=notes)
     if broken := fault(problem, candidate):
         raise SolverError(f"The solver's answer breaks {broken}. Tighten its tolerances.")

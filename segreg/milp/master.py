@@ -51,7 +51,7 @@ def loss_bound(
         return 0.0, (
             "The model's objective does not minimise the loss, so there is no bound on it.",
         )
-    unit = formulation.size**formulation.problem.loss.power
+    unit = (formulation.size * formulation.planes.share) ** formulation.problem.loss.power
     note = (
         "The model's objective has other terms, which pull on the coefficients. The status and "
         "the bound hold among the solutions that are no worse in those terms."
@@ -259,6 +259,8 @@ def _steeper(program: Program, reach: float) -> Rows:
 
 def binding_box(problem: Problem, box: Box | None) -> Box | None:
     """Return the box, unless the user's own constraints keep the coefficients inside it."""
+    if problem.norm is not None and problem.edits is None:  # no better plane lies outside it
+        return None
     if box is None or box.radius == math.inf or allowed_radius(problem, box.centre) <= box.radius:
         return None
     return box

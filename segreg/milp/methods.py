@@ -104,7 +104,7 @@ class Attempt:
                 if (
                     len(rows) == len(problem.y)
                     or not clusters
-                    or (problem.structure == Clusters(1) and self._surface is None)
+                    or (problem.has_plain_clusters and self._surface is None)
                 ):
                     break
                 if self._value * (1 - 1e-6) <= bound or self._budget.stopped:
@@ -118,7 +118,9 @@ class Attempt:
         start = self._search.run(0.4 * SECOND, 15 * self._k)
         if self._surface is None and start.value < math.inf:
             self._best, self._value = Candidate(start.labels, start.coef, 0.0), start.value
-        if self._surface is not None:  # local search knows only the constraints on coef alone
+        if (
+            self._surface is not None and self._problem.norm is None
+        ):  # local search knows only the constraints on coef alone
             step = self._surface.step(start.coef, min(self._budget.seconds(self._seconds), 1.0))
             if np.abs(step).max() > choose_box(self._problem, start)[0].radius:
                 return Fit(start.labels, start.coef + step, math.inf)
@@ -129,7 +131,8 @@ class Attempt:
     ) -> tuple[Formulation, Found]:
         problem, k = self._problem, self._k
         if self._surface is None:
-            coords = pd.RangeIndex(k, name="regime"), pd.RangeIndex(problem.x.shape[1], name="term")
+            terms = problem.x.shape[1] + (problem.norm is not None)
+            coords = pd.RangeIndex(k, name="regime"), pd.RangeIndex(terms, name="term")
             formulation = Formulation(Writer(linopy.Model(), ""), problem, box, size, *coords, rows)
             formulation.minimise()
         else:
@@ -178,7 +181,7 @@ class Attempt:
         problem, (chosen, coef) = self._problem, formulation.read(variables)
         labels = np.full(len(problem.y), -1)
         labels[formulation.assigned] = chosen
-        if self._surface is None and problem.loss.is_convex:
+        if self._surface is None and problem.loss.is_convex and problem.norm is None:
             # The master leaves all but the widest tube loose; centred ones cut off more.
             parts = [np.intersect1d(rows, formulation.rows) for rows in members(labels, self._k)]
             with self._budget.stoppable():

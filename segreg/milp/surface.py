@@ -16,6 +16,7 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.milp.box import choose_box
 from segreg.milp.formulation import Formulation, check_model_size, needs_box, pick
 from segreg.milp.loading import load, read_rows
+from segreg.milp.planes import faceted_planes
 from segreg.milp.writer import Expression, Ledger, Writer, labels_of
 from segreg.problem.problem import Box, Candidate, Problem
 from segreg.problem.restrictions import Restrictions
@@ -51,6 +52,8 @@ class Surface:
     Until the formulation is asked for, the model holds only ``coef``, perhaps ``assign``, and
     what the user added. A method then copies it and adds the rows that it needs.
 
+    Under a norm, ``coef`` holds the hyperplanes, with the response as the last term.
+
     Parameters
     ----------
     name
@@ -63,13 +66,29 @@ class Surface:
         self.model, self._design, self._problem, self._name = model, design, problem, name
         self.writer = Writer(model, f"{name or 'segreg_'}")
         self.regime = pd.RangeIndex(k, name=f"{name}regime")
-        self.term = pd.Index(design.encoder.terms, name=f"{name}term")
-        self._units = xr.DataArray(np.abs(design.scaling.matrix).max(axis=1), [self.term])
-        coords = [self.regime, self.term]
-        self.coef = model.add_variables(coords=coords, name=f"{name}coef", scaling=1 / self._units)
+        vertical = problem.norm is None
+        self.term = design.coordinates[: -1 if vertical else None].rename(f"{name}term")
+        self._matrix = design.scaling.matrix if vertical else design.plane_matrix
+        self._units = xr.DataArray(np.abs(self._matrix).max(axis=1), [self.term])
+        self.coef = model.add_variables(
+            coords=[self.regime, self.term],
+            name=name + ("coef" if vertical else "hyperplanes"),
+            scaling=1 / self._units,
+        )
         self.writer.ledger.scaled.append(labels_of(self.coef))
         self._row = row_index(design.series(design.y, "").index)
         self._places = np.argsort(np.argsort(design.rows))  # of the problem's rows in the input
+
+    def planes(self, *, implicit: bool) -> Expression:
+        """Return ``coef``, if it has the form that was asked for."""
+        if implicit and self._problem.norm is None:
+            raise OptionError("hyperplanes are variables only under a norm distance. Use coef.")
+        if not implicit and self._problem.norm is not None:
+            raise OptionError(
+                f"At the distance {self._problem.norm.ball} a plane need not have slopes, so the "
+                "model has no coef or predictions. Constrain hyperplanes instead."
+            )
+        return self.coef
 
     @cached_property
     def assign(self) -> Expression:
@@ -92,8 +111,9 @@ class Surface:
 
     @cached_property
     def resid(self) -> Expression:
-        """Each row's residual from its own regime."""
-        unit = self.formulation.size * self._design.scaling.y_scale
+        """Each row's residual from its own regime; under a norm, its signed distance."""
+        design, vertical = self._design, self._problem.norm is None
+        unit = self.formulation.size * (design.scaling.y_scale if vertical else design.length)
         resid = self.model.add_variables(
             coords=[self._row], name=f"{self._name}resid", scaling=1 / unit
         )
@@ -109,6 +129,7 @@ class Surface:
 
     def predict(self, frame: pd.DataFrame, x: Floats) -> Expression:
         """Return each regime's value at the inner regressors ``x`` of a frame's rows."""
+        self.planes(implicit=False)
         formulation, scaling = self.formulation, self._design.scaling
         rows = row_index(frame.index)
         slopes = (x * formulation.size * scaling.y_scale)[:, None]
@@ -138,11 +159,13 @@ class Surface:
         matrix = np.vstack([rows.matrix[only_coef][:, own].toarray(), np.eye(len(units))]) * units
         low = np.append(rows.low[only_coef], matrices.lb[own])
         high = np.append(rows.high[only_coef], matrices.ub[own])
-        added = self._design.scaling.restrict(matrix, low, high)
+        if self._problem.norm is None:
+            added = self._design.scaling.restrict(matrix, low, high)
+            more: Any = not only_coef.all()
+        else:  # these are not linear in the slopes, so only a solver can keep them
+            added, more = None, len(only_coef) or np.isfinite([low, high]).any()
         restrictions = _joined(self._problem.restrictions, added)
-        more = (
-            self.is_whole or not only_coef.all() or len(self.pinned()) or self.model.variables.sos
-        )
+        more = more or self.is_whole or len(self.pinned()) or self.model.variables.sos
         more = more or len(self.model.variables) > 1 + ("assign" in vars(self))
         if not self.is_whole and not self.model.objective.expression.empty:
             raise OptionError("Set an objective on model.linopy, which has the loss to add to.")
@@ -233,7 +256,10 @@ class Surface:
     def _values(self, values: Floats, candidate: Candidate) -> Floats:
         """Return the values by label, with ``coef`` and ``assign`` as the fit reports them."""
         values = values.copy()
-        values[labels_of(self.coef)] = self._design.scaling.outer_coef(candidate.coef).ravel()
+        norm, planes = self._problem.norm, self._design.scaling.outer_coef(candidate.coef)
+        if norm is not None:
+            planes = faceted_planes(norm, candidate.coef) @ self._matrix.T
+        values[labels_of(self.coef)] = planes.ravel()
         if "assign" in vars(self):
             values[self.assign.labels.to_numpy()[self._places]] = np.eye(len(self.regime))[
                 candidate.labels
@@ -249,8 +275,9 @@ class Surface:
         formulation = Formulation(writer, problem, box, size, self.regime, self.term, rows, assign)
         scaling, column = self._design.scaling, writer.index("column", len(self.term))
         inner = pick(formulation.coef, self.term.name, np.arange(len(column)), column)
-        moves = (xr.DataArray(size * scaling.matrix, [self.term, column]) * inner).sum(column.name)
-        centre = xr.DataArray(scaling.outer_coef(box.centre), [self.term])
+        moves = (xr.DataArray(size * self._matrix, [self.term, column]) * inner).sum(column.name)
+        origin = scaling.outer_coef(box.centre) if problem.norm is None else np.zeros(len(column))
+        centre = xr.DataArray(origin, [self.term])
         writer.link(
             "coef_definition",
             writer.model[self.coef.name],

@@ -8,6 +8,7 @@ import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.losses import Loss
+from segreg.problem.norms import Norm
 from segreg.problem.restrictions import Restrictions
 from segreg.problem.structures import Clusters, Segments, Structure
 
@@ -37,6 +38,9 @@ class Problem:
         The rounding level of ``y``: a smaller residual cannot be told from zero.
     restrictions, edits
         They hold for one number of regimes.
+    norm
+        What distances are measured in, if they are not vertical. Residuals are then signed
+        distances, and there are no restrictions.
     """
 
     x: Floats
@@ -47,6 +51,7 @@ class Problem:
     resolution: float
     restrictions: Restrictions | None = None
     edits: Edits | None = None
+    norm: Norm | None = None
 
     @property
     def segments(self) -> Segments:
@@ -56,14 +61,26 @@ class Problem:
         return self.structure
 
     @property
+    def measure(self) -> Norm:
+        """The norm, for methods that accept only problems with one."""
+        if self.norm is None:
+            raise TypeError("The distances of this problem are vertical.")
+        return self.norm
+
+    @property
     def is_free(self) -> bool:
-        """Whether nothing but the structure limits a fit."""
-        return self.restrictions is None and self.edits is None
+        """Whether distances are vertical, and nothing but the structure limits a fit."""
+        return self.restrictions is None and self.edits is None and self.norm is None
 
     @property
     def is_least_squares(self) -> bool:
         """Whether each regime's fit is plain least squares on its own rows."""
         return self.loss.is_squares and self.is_free
+
+    @property
+    def has_plain_clusters(self) -> bool:
+        """Whether each row may go to any regime, whatever the others do."""
+        return isinstance(self.structure, Clusters) and self.structure.is_plain
 
     @property
     def needs_nearest(self) -> bool:
@@ -82,11 +99,17 @@ class Problem:
 
     def residuals(self, labels: Ints, coef: Floats) -> Floats:
         """Return each row's residual from its own regime."""
-        return self.y - np.einsum("ij,ij->i", self.x, coef.take(labels, axis=0))
+        residuals = self.y - np.einsum("ij,ij->i", self.x, coef.take(labels, axis=0))
+        return residuals if self.norm is None else residuals / self.factors(coef)[labels]
 
     def all_residuals(self, coef: Floats) -> Floats:
         """Return each row's residual from every regime, with shape (n, k)."""
-        return self.y[:, None] - self.x @ coef.T
+        residuals = self.y[:, None] - self.x @ coef.T
+        return residuals if self.norm is None else residuals / self.factors(coef)
+
+    def factors(self, coef: Floats) -> Floats:
+        """Return what each regime's vertical residuals are divided by to give distances."""
+        return np.ones(len(coef)) if self.norm is None else self.norm.factors(coef)
 
     def value(self, labels: Ints, coef: Floats) -> float:
         """Return the loss of a fit."""

@@ -96,33 +96,59 @@ class Segments:
         return self.labels(np.array(path[:0:-1], dtype=np.int64))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clusters:
-    """Regimes that are any sets of at least ``min_size`` rows."""
+    """Regimes that are any sets of at least ``min_size`` rows.
+
+    Attributes
+    ----------
+    groups
+        Each row's unit, numbered from 0 with none empty, if rows are assigned together.
+    """
 
     min_size: int = 1
+    groups: Ints | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row may go to any regime, whatever the others do."""
+        return self.min_size == 1 and self.groups is None
+
+    def units(self, n: int) -> Ints:
+        """Return the unit of each of the ``n`` rows."""
+        return np.arange(n) if self.groups is None else self.groups
 
     def allows(self, labels: Ints, k: int) -> bool:
         """Return whether these labels make exactly ``k`` allowed regimes."""
+        if self.groups is not None:
+            of_group = np.empty(len(labels), np.int64)
+            of_group[self.groups] = labels
+            if (of_group[self.groups] != labels).any():
+                return False
         sizes = np.bincount(labels, minlength=k)
         return len(sizes) == k and bool(sizes.min() >= self.min_size)
 
     def cheapest(self, costs: Floats) -> Ints:
-        """Give each row its cheapest regime, then fill small regimes at the least extra cost."""
+        """Give each unit its cheapest regime, then fill small regimes at little extra cost.
+
+        Groups of unequal sizes may defeat the filling, so ``allows`` has the last word.
+        """
+        rows, k = np.ones(len(costs)), costs.shape[1]
+        if self.groups is not None:
+            rows = np.bincount(self.groups).astype(float)
+            costs = np.column_stack([np.bincount(self.groups, column) for column in costs.T])
         labels = costs.argmin(axis=1)
-        sizes = np.bincount(labels, minlength=costs.shape[1])
+        sizes = np.bincount(labels, rows, k)
         for small in np.flatnonzero(sizes < self.min_size):
-            order = np.argsort(
-                costs[:, small] - costs[np.arange(len(costs)), labels], kind="stable"
-            )
-            spare = [
-                order[labels[order] == j][: max(size - self.min_size, 0)]
-                for j, size in enumerate(sizes)
-            ]
-            moved = order[np.isin(order, np.concatenate(spare))][: self.min_size - sizes[small]]
-            labels[moved] = small
-            sizes = np.bincount(labels, minlength=costs.shape[1])
-        return labels
+            extra = costs[:, small] - costs[np.arange(len(costs)), labels]
+            order, spare = np.argsort(extra / rows, kind="stable"), np.zeros(len(costs), bool)
+            for j, room in enumerate(sizes - self.min_size):
+                own = order[(labels[order] == j) & (rows[order] <= room)]
+                spare[own[rows[own].cumsum() <= room]] = True
+            order = order[spare[order]]
+            labels[order[rows[order].cumsum() - rows[order] < self.min_size - sizes[small]]] = small
+            sizes = np.bincount(labels, rows, k)
+        return labels if self.groups is None else labels[self.groups]
 
 
 Structure = Segments | Clusters

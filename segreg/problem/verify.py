@@ -31,7 +31,8 @@ def verify(problem: Problem, candidate: Candidate) -> Solution:
     residuals = problem.residuals(candidate.labels, candidate.coef)
     objective = problem.loss.value(residuals, problem.weights)
     # The loss if every residual were one rounding error smaller.
-    level = problem.resolution + 1e-15 * min(np.abs(candidate.coef).sum(axis=1).max(), 1e4)
+    sizes = np.abs(candidate.coef).sum(axis=1) / problem.factors(candidate.coef)
+    level = problem.resolution + 1e-15 * min(sizes.max(), 1e4)
     shrunk = np.sign(residuals) * np.maximum(np.abs(residuals) - level, 0)
     rounded = problem.loss.value(shrunk, problem.weights)
     # A bound above a loss that was reached is wrong, and so proves nothing.

@@ -11,8 +11,9 @@ import pandas as pd
 
 from segreg.errors import between
 from segreg.inference.selection import criterion
+from segreg.kernels.arrays import Floats
 from segreg.problem.problem import Problem
-from segreg.problem.structures import Segments
+from segreg.problem.structures import Clusters, Segments
 from segreg.report.text import as_text, number
 from segreg.results.tubes import TubeFacts
 from segreg.solve.options import Options
@@ -112,10 +113,14 @@ class Results(TubeFacts):
         """The range of each coefficient that ``bound`` holds for; None if it holds for all.
 
         The intercept's range is for the fitted value where each regressor is at its median.
+        Under a norm, only the ``offset`` has one: a plane's distance from the medians.
         """
         if (box := self._solution.claim.box) is None:
             return None
         scaling = self._design.scaling
+        if self._problem.norm is not None:
+            ends = [[-box.radius * self._design.length, box.radius * self._design.length]]
+            return pd.DataFrame(ends, pd.Index(["offset"], name="term"), ["lower", "upper"])
         units = scaling.y_scale / scaling.x_scale
         centre, radius = box.centre * units + scaling.offset, box.radius * units
         terms = pd.Index(self._design.encoder.terms, name="term")
@@ -144,17 +149,19 @@ class Results(TubeFacts):
     @property
     def resid(self) -> pd.Series:
         """The response less its fitted value."""
-        return self._design.series(self._solution.residuals * self._design.scaling.y_scale, "resid")
+        return self._design.series(self._vertical * self._design.scaling.y_scale, "resid")
 
     @property
     def distances(self) -> pd.Series:
         """Each row's distance from its regime's fit, in the units of the loss."""
-        return self.resid.abs().rename("distance") / self._design.deviation
+        return self._design.series(
+            np.abs(self._solution.residuals) * self._design.length, "distance"
+        )
 
     @property
     def fittedvalues(self) -> pd.Series:
         """Each row's value under its own regime."""
-        fitted = self._design.scaling.outer_y(self._design.y - self._solution.residuals)
+        fitted = self._design.scaling.outer_y(self._design.y - self._vertical)
         return self._design.series(fitted, self._design.encoder.response)
 
     @property
@@ -197,6 +204,8 @@ class Results(TubeFacts):
             left["Rows dropped"] = f"{dropped:,} (missing values)"
         if self._design.weights_name is not None:
             left["Weights"] = self._design.weights_name
+        if self._problem.norm is not None:
+            left["Distance"] = str(self._problem.norm.ball)
         right = {
             "Status": self.status,
             "Method": ", ".join(filter(None, [self.method, self.solver])),
@@ -238,6 +247,10 @@ class Results(TubeFacts):
                 tables[
                     "Each coefficient's range, with its regime's rows still in the widest tube"
                 ] = ranges
+        if self._problem.norm is not None:
+            tables["Hyperplanes: the sum of these times a row's values is its signed distance"] = (
+                self.hyperplanes.T.rename(columns="regime {}".format)
+            )
         if (box := self.box) is not None:
             tables["The bound holds in this box (the intercept is at the regressors' medians)"] = (
                 box
@@ -268,8 +281,14 @@ class Results(TubeFacts):
         return dataset.assign_coords({row: labels.index})
 
     @property
+    def _vertical(self) -> Floats:
+        """The inner residuals along y, which an upright plane does not have."""
+        factors = np.where(self._upright, np.nan, self._problem.factors(self._solution.coef))
+        return self._solution.residuals * factors[self._solution.labels]
+
+    @property
     def _inner_ssr(self) -> float:
-        return float(self._design.weights @ self._solution.residuals**2)
+        return float(self._design.weights @ self._vertical**2)
 
     def _outer(self, loss: float) -> float:
         return self._design.outer_loss(loss, self._problem.loss.power)
@@ -282,15 +301,19 @@ class Results(TubeFacts):
 
     def _constants(self) -> Problem:
         """Return the problem with a constant in place of the regressors."""
-        return replace(self._problem, x=np.ones((self.nobs, 1)))
+        return replace(self._problem, x=np.ones((self.nobs, 1)), norm=None)
 
     def _baseline(self, problem: Problem, k: int) -> float:
         """Return the least loss of a simpler problem, without the user's constraints."""
-        structure = Segments.at(np.array([0, self.nobs])) if k == 1 else problem.structure
+        whole = Segments.at(np.array([0, self.nobs])) if problem.norm is None else Clusters()
+        structure = whole if k == 1 else problem.structure
         free = replace(problem, structure=structure, restrictions=None, edits=None)
         return solve_quickly(free, k, self._options).objective
 
     def _saving(self, baseline: float) -> float:
+        """Return the share saved of the constants' loss, which is given at vertical distance."""
+        flat = self._problem.factors(np.zeros_like(self._solution.coef))[0]
+        baseline /= float(flat) ** self._problem.loss.power
         return (
             1 - self._solution.objective / baseline if baseline > self._problem.floor else math.nan
         )
@@ -314,7 +337,9 @@ class Results(TubeFacts):
         notes = self._design.encoder.notes
         if self._shared.any():
             notes.append(f"The same in all regimes: {', '.join(self.coef.columns[self._shared])}.")
-        if unknown := list(self.params.index[self.params.isna()]):
+        if upright := ", ".join(map(str, np.flatnonzero(self._upright))):
+            notes.append(f"Parallel to the response's axis, so with no slopes: regime {upright}.")
+        elif unknown := list(self.params.index[self.params.isna()]):
             listed = ", ".join(unknown[:8]) + (", ..." if len(unknown) > 8 else "")
             notes.append(f"Not identified, being constant or collinear in the regime: {listed}.")
         reasons = [spread.reason for spread in self._spreads]

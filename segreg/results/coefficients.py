@@ -57,6 +57,8 @@ class Coefficients(ABC):
     def _why_no_inference(self) -> str | None:
         """Return why least-squares inference does not hold for this fit, if it does not."""
         problem = self._problem
+        if problem.norm is not None:
+            return f"none are known to be valid for the distance {problem.norm.ball}"
         if not problem.loss.is_squares:
             return f"none are known to be valid for the loss {problem.loss.name}"
         fits = [regime.fit for regime in self._regimes]
@@ -87,8 +89,14 @@ class Coefficients(ABC):
         return [undetermined(self._problem, j, each.fit) for j, each in enumerate(self._regimes)]
 
     @property
+    def _upright(self) -> Bools:
+        """Which regimes' planes are parallel to the y axis, and so have no coefficients."""
+        norm = self._problem.norm
+        return np.zeros(self.k, bool) if norm is None else norm.are_upright(self._solution.coef)
+
+    @property
     def _identified(self) -> Bools:
-        return ~np.array([unknown for unknown, _ in self._undetermined])
+        return ~np.array([unknown for unknown, _ in self._undetermined]) & ~self._upright[:, None]
 
     @property
     def _regime_index(self) -> pd.Index:

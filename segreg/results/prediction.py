@@ -1,6 +1,7 @@
 """Predictions for new rows."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -98,7 +99,7 @@ class Predictions(Coefficients):
 
     def _each(self, x: Floats) -> Floats:
         """Return each regime's inner prediction, or NaN where its rows cannot tell."""
-        values = x @ self._solution.coef.T
+        values = np.where(self._upright, np.nan, x @ self._solution.coef.T)
         for j, (_, free) in enumerate(self._undetermined):
             unseen = np.abs(x @ free) > 1e-8 * (1 + np.abs(x) @ np.abs(free))
             values[unseen.any(axis=1), j] = np.nan
@@ -118,6 +119,8 @@ class Predictions(Coefficients):
 
     def _nearest(self, x: Floats, y: Floats) -> Floats:
         misses = np.abs(y[:, None] - self._each(x))
+        if self._problem.norm is not None:
+            misses = np.abs(replace(self._problem, x=x, y=y).all_residuals(self._solution.coef))
         nearest = np.nan_to_num(misses, nan=np.inf).argmin(axis=1)
         return np.where(np.isnan(misses).all(axis=1), np.nan, nearest)
 

@@ -5,12 +5,12 @@ import pandas as pd
 
 from segreg.errors import OptionError, between
 from segreg.kernels.arrays import Bools, Floats
-from segreg.results.prediction import Predictions
+from segreg.results.planes import Planes
 
 _TOUCHING = 1e-7
 
 
-class TubeFacts(Predictions):
+class TubeFacts(Planes):
     """The part of a result that holds for "max", ``Tube`` and "median"."""
 
     def _widths(self, asked: str) -> tuple[Floats, Bools]:
@@ -58,6 +58,8 @@ class TubeFacts(Predictions):
         from segreg.search.linear import leeway
 
         widths, inside = self._widths("coef_ranges")
+        if self._problem.norm is not None:
+            raise OptionError("coef_ranges needs distance='vertical'. See hyperplanes instead.")
         design, solution, width = self._design, self._solution, widths.max()
         if epsilon is not None:
             least = design.outer_loss(width, 1)

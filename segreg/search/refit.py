@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.norms import LpNorm, Norm, View
 from segreg.problem.problem import Problem, members
 from segreg.search.budget import Budget
 from segreg.search.cutting import Part, minimise_convex
@@ -17,6 +18,15 @@ from segreg.search.restricted import Polyhedron
 
 Rows = Ints | range
 EXACT = 1e-9
+_FEW_CORNERS = 4
+
+
+def orthogonal_fit(norm: Norm, x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Return the plane with the least sum of squared Euclidean distances."""
+    factor = LeastSquares.of(np.column_stack([x, y]), 0 * y, weights).factor[:, :-1]
+    normal = np.linalg.svd(factor[1:, 1:] * norm.scales)[2][-1]
+    centre = factor[0, 1:] * norm.scales / (factor[0, 0] or 1)
+    return norm.coef_of(normal, centre @ normal)
 
 
 class Refitter:
@@ -34,6 +44,8 @@ class Refitter:
     ) -> Floats:
         """Return the best coefficients if the loss is convex, else one step on from ``start``."""
         problem, loss = self.problem, self.problem.loss
+        if problem.norm is not None:
+            return self._in_norm(problem.norm, labels, k, start, gap)
         if loss.is_convex:
             return self.fit(members(labels, k), start, gap).coef
         if start is None:
@@ -87,6 +99,37 @@ class Refitter:
         plane = minimise_convex(parts, loss, coef, allowed, self._budget, gap, cutoff)
         coef = plane.coef if allowed is None else allowed.restrictions.snap(plane.coef)
         return Plane(coef, plane.value, max(plane.bound, bound))
+
+    def _in_norm(
+        self, norm: Norm, labels: Ints, k: int, start: Floats | None, gap: float
+    ) -> Floats:
+        """Refit each regime in a view that faces its plane, which never raises a monotone loss.
+
+        Where a regime's loss is its own affair, it also tries the other views of a few corners.
+        """
+        problem, loss, regimes = self.problem, self.problem.loss, members(labels, k)
+        if start is None or (loss.is_squares and norm.ball == LpNorm(2)):
+            start = np.array([orthogonal_fit(norm, *self._part(rows)) for rows in regimes])
+            self._budget.spend(k * 1e5 + 4 * len(labels) * row_work(start.shape[1] + 1))
+            if loss.is_squares and norm.ball == LpNorm(2):
+                return start
+
+        def fitted(views: list[View], near: Floats | None) -> Floats:
+            x, y = problem.x.copy(), problem.y.copy()
+            for view, rows in zip(views, regimes, strict=True):
+                x[rows], y[rows] = view.rows(x[rows], y[rows])
+            self._budget.spend(k * 1e5 + 3 * len(y) * row_work(x.shape[1] + 1))
+            seen = self._with(replace(problem, x=x, y=y, norm=None)).refit(labels, k, near, gap)
+            return np.array([view.coef(each) for view, each in zip(views, seen, strict=True)])
+
+        views = [norm.facing(coef) for coef in start]
+        best = fitted(views, np.array([v.seen(c) for v, c in zip(views, start, strict=True)]))
+        if self._has_kernel and norm.corners is not None and len(norm.corners) <= _FEW_CORNERS:
+            fits = np.array([best, *(fitted([View(norm, c)] * k, None) for c in norm.corners)])
+            residuals = [problem.residuals(labels, coef) for coef in fits]
+            values = [[loss.value(r[i], problem.weights[i]) for i in regimes] for r in residuals]
+            best = fits[np.argmin(values, axis=0), np.arange(k)]
+        return best
 
     @property
     def _has_kernel(self) -> bool:

@@ -15,7 +15,8 @@ def undetermined(problem: Problem, regime: int, fit: LeastSquares) -> tuple[Bool
     With them come the (q, count) directions in which they can move.
     """
     q, directions = len(fit.identified), fit.null_space
-    loose = np.full(directions.shape[1], problem.edits is None and not problem.needs_nearest)
+    idle = problem.edits is None and problem.norm is None and not problem.needs_nearest
+    loose = np.full(directions.shape[1], idle)
     if problem.restrictions is not None:
         block = problem.restrictions.matrix[:, regime * q : (regime + 1) * q]
         loose &= np.abs(block @ directions).max(axis=0) < 1e-9
@@ -25,7 +26,8 @@ def undetermined(problem: Problem, regime: int, fit: LeastSquares) -> tuple[Bool
 def canonical(problem: Problem, candidate: Candidate) -> Candidate:
     """Set undetermined coefficients to 0, and number clusters from the lowest to the highest.
 
-    A cluster's height is its fitted value at the mean of the regressors.
+    A cluster's height is its fitted value at the mean of the regressors. Under a norm, where
+    a plane may have no such value, it is the mean of its responses.
     """
     labels, coef = candidate.labels, candidate.coef.copy()
     for regime, rows in enumerate(members(labels, len(coef))):
@@ -33,7 +35,9 @@ def canonical(problem: Problem, candidate: Candidate) -> Candidate:
         unknown, directions = undetermined(problem, regime, fit)
         coef[regime] -= directions @ coef[regime, unknown]
     if problem.is_symmetric(len(coef)):
-        heights = (coef @ problem.x.mean(axis=0)).round(9)
-        order = np.lexsort((*coef.round(9).T, heights))
+        heights = coef @ problem.x.mean(axis=0)
+        if problem.norm is not None:
+            heights = np.bincount(labels, problem.y) / np.bincount(labels)
+        order = np.lexsort((*coef.round(9).T, heights.round(9)))
         labels, coef = np.argsort(order)[labels], coef[order]
     return replace(candidate, labels=labels, coef=coef)

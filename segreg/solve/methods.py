@@ -97,6 +97,12 @@ def _one_regime(problem: Problem, k: int, options: Options, budget: Budget) -> C
     return one_regime(problem, budget)
 
 
+def _one_plane(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.orthogonal import one_plane
+
+    return one_plane(problem, budget)
+
+
 def _branch_on_breaks(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     from segreg.search.branching import branch_on_breaks
     from segreg.search.local import LocalSearch
@@ -141,7 +147,9 @@ def _attempt(problem: Problem, k: int, options: Options, budget: Budget) -> "Att
 
 def _is_small(problem: Problem, k: int) -> bool:
     """Return whether a solver is likely to prove the full model within seconds."""
-    loss = problem.loss
+    loss, norm = problem.loss, problem.norm
+    if norm is not None and (norm.corners is None or len(norm.corners) > 8):
+        return norm.corners is None and loss.is_monotone and len(problem.y) * k <= 20
     choices = (k - 1) * (not isinstance(problem.structure, Segments)) + (k > 1) / 4
     choices += sum(band.dropped > 0 for band in loss.bands) + k * (not loss.is_monotone)
     return len(problem.y) * choices * (1 if loss.power == 1 else 2) <= _FEW_BINARIES
@@ -152,10 +160,14 @@ def _has_segments(problem: Problem) -> bool:
 
 
 def _is_convex(problem: Problem) -> bool:
-    return problem.edits is None and problem.loss.is_convex
+    return problem.edits is None and problem.norm is None and problem.loss.is_convex
 
 
 def _has_tubes(problem: Problem, k: int) -> bool:
+    if isinstance(problem.structure, Clusters) and problem.structure.groups is not None:
+        return False
+    if problem.norm is not None and problem.norm.corners is None:
+        return False
     return problem.loss.outliers is not None and not (problem.edits and problem.edits.is_whole)
 
 
@@ -172,6 +184,14 @@ METHODS = (
     Method(
         "native",
         lambda problem, k: (
+            k == 1 and problem.norm is not None and problem.edits is None and problem.loss.is_convex
+        ),
+        _each(_one_plane),
+        8 * SECOND,
+    ),
+    Method(
+        "native",
+        lambda problem, k: (
             _has_segments(problem) and problem.is_free and problem.loss.outliers == 0
         ),
         _each(_tubes_in_time),
@@ -180,9 +200,7 @@ METHODS = (
     Method(
         "native",
         lambda problem, k: (
-            problem.structure == Clusters(1)
-            and problem.is_free
-            and problem.loss.outliers is not None
+            problem.has_plain_clusters and problem.is_free and problem.loss.outliers is not None
         ),
         _each(_tubes),
         10 * SECOND,

@@ -1,0 +1,72 @@
+"""Regimes as hyperplanes, which treat the response as one coordinate among the others."""
+
+import numpy as np
+import pandas as pd
+
+from segreg.data.table import read_frame
+from segreg.kernels.arrays import Floats
+from segreg.problem.norms import planes_of
+from segreg.results.prediction import Predictions, Rows
+
+
+class Planes(Predictions):
+    """The part of a result that follows Blanco, Ponce and Puerto's geometry."""
+
+    @property
+    def hyperplanes(self) -> pd.DataFrame:
+        """Each regime's plane: a row's values times these add up to its signed distance.
+
+        The columns are the terms and then the response, whose entry is never negative.
+        """
+        design, coef = self._design, self._solution.coef
+        planes = planes_of(coef, self._problem.factors(coef))
+        planes[self._upright, -1] = 0.0
+        return pd.DataFrame(planes @ design.plane_matrix.T, self._regime_index, design.coordinates)
+
+    @property
+    def marginal_effects(self) -> pd.DataFrame:
+        """How a row's projected response moves with each regressor, by regime.
+
+        At vertical distance these are the slopes.
+        """
+        planes = self.hyperplanes.iloc[:, :-1]
+        effects = (0.0 - planes * self._moves[:, -1:]).where(
+            self._identified | self._upright[:, None]
+        )
+        return effects.drop(columns="Intercept", errors="ignore")
+
+    def project(self, new: Rows = None) -> pd.DataFrame:
+        """Return the nearest point of each row's plane, as regressors and then the response.
+
+        New rows need a response, and go to the plane that ``classify`` gives them. At vertical
+        distance only the response moves, to its fitted value.
+        """
+        design, scaling = self._design, self._design.scaling
+        if new is None:
+            order = np.argsort(design.rows)
+            index, labels = design.series(design.y, "").index, self._solution.labels[order]
+            x = design.x[order] * scaling.x_scale + scaling.x_origin
+            points = np.column_stack([x, scaling.outer_y(design.y[order])])
+        else:
+            frame = read_frame(new)
+            encoded = design.encoder.encode(frame, response=True)
+            index, points = frame.index, np.full((len(frame), len(design.coordinates)), np.nan)
+            points[encoded.rows] = np.column_stack([encoded.x, encoded.y])
+            nearest = self.classify(frame)
+            points[nearest.isna().to_numpy()], labels = np.nan, nearest.fillna(0).to_numpy(int)
+        distances = np.einsum("ij,ij->i", points, self.hyperplanes.to_numpy()[labels])
+        moved = points - distances[:, None] * self._moves[labels]
+        table = pd.DataFrame(moved, index, design.coordinates)
+        return table.drop(columns="Intercept", errors="ignore")
+
+    @property
+    def _moves(self) -> Floats:
+        """Each regime's shortest move, in the user's units, that adds 1 to a row's distance."""
+        design, norm, coef = self._design, self._problem.norm, self._solution.coef
+        moves = np.zeros((self.k, len(design.coordinates)))
+        moves[:, -1] = 1.0
+        if norm is not None:
+            normals = norm.normals(coef)
+            normals[self._upright, -1] = 0.0
+            moves[:, 1:] = norm.ball.farthest(normals) / norm.scales
+        return moves * [*design.scaling.x_scale, design.scaling.y_scale] / design.length
