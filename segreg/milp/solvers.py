@@ -253,7 +253,7 @@ def _one_sided(rows: Rows) -> list[tuple[Ints, Floats, float, int, int]]:
     return listed
 
 
-def _scip(program: Program, hint: Hint, settings: Settings) -> Answer:
+def _scip(program: Program, hint: Hint, settings: Settings, retries: int = 2) -> Answer:
     import pyscipopt
 
     model = pyscipopt.Model()
@@ -319,7 +319,12 @@ def _scip(program: Program, hint: Hint, settings: Settings) -> Answer:
     try:
         _run(model.optimizeNogil, model.interruptSolve, settings.budget)
     except Exception:  # the only type that pyscipopt has for numerical trouble
-        return Answer(None, -math.inf, False)
+        # SCIP gives up the whole tree over one bad node, which another seed seldom meets.
+        seconds = settings.seconds - model.getSolvingTime()
+        if retries == 0 or seconds <= 0:
+            return Answer(None, -math.inf, False)
+        again = settings._replace(seconds=seconds, seed=(settings.seed + 1) % 2**31)
+        return _scip(program, hint, again, retries - 1)
     if model.getStatus() in ("infeasible", "inforunbd"):
         return Answer(None, math.inf if model.getStatus() == "infeasible" else math.nan, True)
     found = model.getNSols() > 0 and model.getStatus() != "unbounded"

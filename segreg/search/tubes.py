@@ -176,18 +176,32 @@ def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Cand
 
 
 def _parallel_starts(problem: Problem, cloud: Cloud, k: int) -> list[Tubes]:
-    """Return k flat planes that split the range of y, and k that split the residuals' range."""
-    x = problem.x[:: len(problem.y) // 2000 + 1]
-    level, shares = (
-        LeastSquares.of(x, np.ones(len(x)), np.ones(len(x))).coef,
-        (np.arange(k) + 0.5) / k,
-    )
+    """Return the best k flat planes, and the best k that are parallel to the pooled one."""
+    stride = len(problem.y) // 2000 + 1
+    x = problem.x[::stride]
+    level = LeastSquares.of(x, np.ones(len(x)), np.ones(len(x))).coef
     pooled, starts = cloud.outward(np.zeros(len(cloud.table) - 1)), []
     for plane in (0 * pooled, pooled):
         misses = problem.y - problem.x @ plane
-        heights = misses.min() + np.ptp(misses) * shares
+        heights = _centres(np.sort(np.append(misses[::stride], (misses.min(), misses.max()))), k)
         starts.append(cloud.measure(cloud.inward(plane + np.outer(heights, level))))
     return starts
+
+
+def _centres(values: Floats, k: int) -> Floats:
+    """Return the middles of about the k shortest equal intervals that cover sorted values."""
+    low, high = 0.0, float(np.ptp(values)) / k * (1 + 1e-9)
+    middles = values[0] + high * (np.arange(k) + 0.5)
+    for _ in range(12):
+        length, edges = (low + high) / 2, [0]
+        while len(edges) <= k and edges[-1] < len(values):
+            edges.append(int(values.searchsorted(values[edges[-1]] + length, "right")))
+        if edges[-1] < len(values):
+            low = length
+        else:
+            high, ends = length, np.array(edges)
+            middles = np.resize((values[ends[:-1]] + values[ends[1:] - 1]) / 2, k)
+    return middles
 
 
 def _least_squares_start(
