@@ -48,3 +48,18 @@ def best_two_lines(points, name, kept, **loss):
             design = brute.blocks(np.column_stack([np.ones(kept), x]), labels, 2)
             values.append(brute.convex_fit(design, y, **loss))
     return min(values)
+
+
+def best_two_round_lines(points, name, power):
+    """Return the least sum of distances, or of squared Euclidean ones, for two lines."""
+    if power == 2:
+        return min(
+            sum(np.linalg.eigvalsh(np.cov(part.T, ddof=0) * len(part))[0] for part in parts)
+            for labels in brute.partitions(len(points), 2, 2)
+            for parts in [(points[labels == 0], points[labels == 1])]
+        )
+    first, second = points[np.transpose(list(combinations(range(len(points)), 2)))]
+    normals = (second - first) @ [[0, 1], [-1, 0]]  # some best lines pass through two rows each
+    distances = np.abs(normals @ points.T - (normals * first).sum(axis=1, keepdims=True))
+    distances /= dual(name, normals)[:, None]
+    return np.minimum(distances[:, None], distances[None]).sum(axis=2).min()

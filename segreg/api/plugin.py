@@ -112,8 +112,9 @@ def add_regression(
     ('level_regime', 'level_term')
     """
     from segreg.milp.formulation import check_model_size
+    from segreg.milp.writer import fresh_name
 
-    _check_host(m, name, f"{name}_coef", f"{name}_assign")
+    name = fresh_name(m, name, "regression", "{}_coef", "{}_assign")
     statement = state(
         Request(
             data,
@@ -168,19 +169,7 @@ def add_owa(
     'owa'
     """
     from segreg.milp.owa import write_owa
+    from segreg.milp.writer import fresh_name
 
-    if name is None:
-        _check_host(m, "owa")
-        names = (f"owa{number or ''}" for number in range(len(m.variables) + 1))
-        name = next(each for each in names if each not in m.variables)
-    _check_host(m, name, name)
+    name = fresh_name(m, name, "owa", "{}")
     return write_owa(m, expression, read_rank_weights(weights), dim, name)
-
-
-def _check_host(m: object, name: object, *variables: str) -> None:
-    import linopy
-
-    if not isinstance(m, linopy.Model):
-        raise OptionError(f"The first argument must be a linopy.Model, not {type(m).__name__}.")
-    if not isinstance(name, str) or not name or set(variables) & set(m.variables):
-        raise OptionError(f"name={name!r} is empty or already in the model. Give another name.")

@@ -9,7 +9,7 @@ import xarray as xr
 from segreg.errors import OptionError, suggest
 from segreg.kernels.arrays import Floats
 from segreg.milp.ordered import Term, check_size, ordered_terms, total
-from segreg.milp.writer import Expression, Writer, labels_of
+from segreg.milp.writer import Expression, Writer, extremes
 from segreg.problem.losses import split_into_bands
 
 
@@ -53,21 +53,9 @@ def _span(
     model: linopy.Model, values: Expression, dim: Hashable
 ) -> tuple[xr.DataArray, xr.DataArray]:
     """Return a bound below all values along ``dim``, and one above each."""
-    bounds = np.zeros((2, model._xCounter + 1))  # the last place is for label -1, an absent term
-    for _, variable in model.variables.items():
-        labels = labels_of(variable)
-        for row, limit in zip(bounds, (variable.lower, variable.upper), strict=True):
-            row[labels[labels >= 0]] = limit.to_numpy().ravel()[labels >= 0]
-        if variable.attrs.get("semi_continuous"):
-            bounds[0, labels] = 0
-    factors = np.nan_to_num(values.coeffs.transpose(*values.vars.dims).to_numpy())
-    ends = factors * np.where(factors != 0, bounds[:, values.vars.to_numpy()], 0)
-    if not np.isfinite(ends).all():
+    if (limits := extremes(model, values)) is None:
         raise OptionError(
             "These weights fall somewhere, which needs binaries and so finite bounds on every "
             "variable in the expression. Give the variables bounds."
         )
-    low, high = (
-        values.vars.copy(data=each).sum("_term") + values.const for each in np.sort(ends, axis=0)
-    )
-    return low.min(dim), high
+    return limits[0].min(dim), limits[1]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from segreg.errors import OptionError
 from segreg.kernels.arrays import Floats, Ints
 
 Expression = Any
@@ -70,6 +71,39 @@ def labels_of(item: Any, like: Any = None) -> Ints:
     if like is not None:
         labels = labels.broadcast_like(like.labels).transpose(*like.labels.dims)
     return np.asarray(labels, dtype=np.int64).ravel()
+
+
+def extremes(model: linopy.Model, values: Expression) -> tuple[xr.DataArray, ...] | None:
+    """Return the least and the most of a linear expression, or None if a bound is infinite."""
+    bounds = np.zeros((2, model._xCounter + 1))  # the last place is for label -1, an absent term
+    for _, variable in model.variables.items():
+        labels = labels_of(variable)
+        for row, limit in zip(bounds, (variable.lower, variable.upper), strict=True):
+            row[labels[labels >= 0]] = limit.to_numpy().ravel()[labels >= 0]
+        if variable.attrs.get("semi_continuous"):
+            bounds[0, labels] = 0
+    factors = np.nan_to_num(values.coeffs.transpose(*values.vars.dims).to_numpy())
+    ends = factors * np.where(factors != 0, bounds[:, values.vars.to_numpy()], 0)
+    if not np.isfinite(ends).all():
+        return None
+    return tuple(
+        values.vars.copy(data=each).sum("_term") + values.const for each in np.sort(ends, axis=0)
+    )
+
+
+def fresh_name(model: object, name: object, default: str, *variables: str) -> str:
+    """Return a name for new parts of a user's model; ``variables`` are patterns that hold it."""
+    if not isinstance(model, linopy.Model):
+        raise OptionError(f"The first argument must be a linopy.Model, not {type(model).__name__}.")
+    numbered = (f"{default}{number or ''}" for number in range(len(model.variables) + 1))
+    for each in numbered if name is None else [name]:
+        if (
+            each
+            and isinstance(each, str)
+            and all(v.format(each) not in model.variables for v in variables)
+        ):
+            return each
+    raise OptionError(f"name={name!r} is empty or already in the model. Give another name.")
 
 
 @dataclass(frozen=True)

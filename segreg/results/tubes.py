@@ -5,12 +5,12 @@ import pandas as pd
 
 from segreg.errors import OptionError, between
 from segreg.kernels.arrays import Bools, Floats
-from segreg.results.planes import Planes
+from segreg.results.frozen import Frozen
 
 _TOUCHING = 1e-7
 
 
-class TubeFacts(Planes):
+class TubeFacts(Frozen):
     """The part of a result that holds for "max", ``Tube`` and "median"."""
 
     def _widths(self, asked: str) -> tuple[Floats, Bools]:

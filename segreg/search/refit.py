@@ -18,7 +18,7 @@ from segreg.search.restricted import Polyhedron
 
 Rows = Ints | range
 EXACT = 1e-9
-_FEW_CORNERS = 4
+_FEW_CORNERS, _MOST_TURNS = 4, 20
 
 
 def orthogonal_fit(norm: Norm, x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -122,8 +122,12 @@ class Refitter:
             seen = self._with(replace(problem, x=x, y=y, norm=None)).refit(labels, k, near, gap)
             return np.array([view.coef(each) for view, each in zip(views, seen, strict=True)])
 
-        views = [norm.facing(coef) for coef in start]
-        best = fitted(views, np.array([v.seen(c) for v, c in zip(views, start, strict=True)]))
+        best, value = start, problem.value(labels, start)
+        for _ in range(_MOST_TURNS if norm.corners is None else 1):
+            views, before = [norm.facing(coef) for coef in best], value
+            best = fitted(views, np.array([v.seen(c) for v, c in zip(views, best, strict=True)]))
+            if not (value := problem.value(labels, best)) < before * (1 - 10 * gap):
+                break
         if self._has_kernel and norm.corners is not None and len(norm.corners) <= _FEW_CORNERS:
             fits = np.array([best, *(fitted([View(norm, c)] * k, None) for c in norm.corners)])
             residuals = [problem.residuals(labels, coef) for coef in fits]
