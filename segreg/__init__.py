@@ -1,5 +1,6 @@
 """Find where a regression changes, at the proven optimum. Start with ``segreg.fit``."""
 
+from segreg.api.compare import compare
 from segreg.api.fit import fit
 from segreg.api.model import Model
 from segreg.api.plugin import Block, add_owa, add_regression
@@ -45,5 +46,15 @@ __all__ = [
     "Tube",
     "add_owa",
     "add_regression",
+    "compare",
     "fit",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """Import the scikit-learn estimators only when they are asked for."""
+    if name not in ("ClusterRegressor", "SegmentRegressor"):
+        raise AttributeError(f"module 'segreg' has no attribute {name!r}")
+    from segreg.api import estimators
+
+    return getattr(estimators, name)

@@ -58,4 +58,4 @@ def _span(
             "These weights fall somewhere, which needs binaries and so finite bounds on every "
             "variable in the expression. Give the variables bounds."
         )
-    return limits[0].min(dim), limits[1]
+    return limits[0].min([dim]), limits[1]

@@ -27,12 +27,16 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Section:
-    """One table of a summary; ``align`` has an "l" or "r" for each column."""
+    """One table of a summary; ``align`` has an "l" or "r" for each column.
+
+    A line is drawn above the row ``rule``, in the formats that have lines.
+    """
 
     rows: list[list[str]]
     align: str
     header: list[str] | None = None
     title: str | None = None
+    rule: int | None = None
 
     def table(self, escape: Callable[[str], str] = str) -> SimpleTable:
         """Return the section as a statsmodels table."""
@@ -54,6 +58,8 @@ class Section:
             widths[min(growing, key=widths.__getitem__)] += 1
         lines = []
         for row in rows:
+            if self.rule is not None and row is self.rows[self.rule]:
+                lines.append("-" * WIDTH)
             parts = map(_wrap, row, widths)
             for line in zip_longest(*parts, fillvalue=""):
                 cells = zip(line, widths, self.align, strict=True)
@@ -67,7 +73,7 @@ class Section:
 
 
 class Document(Summary):  # type: ignore[misc]
-    """A title, tables and notes, as text, HTML, LaTeX or CSV."""
+    """A title, tables and notes, as text, HTML, LaTeX, Markdown or CSV."""
 
     def __init__(self, title: str, sections: list[Section], notes: list[str]) -> None:
         super().__init__()
@@ -103,6 +109,8 @@ class Document(Summary):  # type: ignore[misc]
         for section in self._sections:
             header = [section.header] if section.header else []
             rows = [" & ".join(map(_latex, row)) + r" \\" for row in header + section.rows]
+            if section.rule is not None:
+                rows.insert(len(header) + section.rule, r"\midrule")
             title = (
                 rf"\multicolumn{{{len(section.align)}}}{{l}}{{{_latex(section.title or '')}}} \\"
             )
@@ -120,6 +128,17 @@ class Document(Summary):  # type: ignore[misc]
         return "\n\n".join(
             [f"\\begin{{center}}\n{tables}\n\\end{{center}}", *map(_latex, self._notes)]
         )
+
+    def as_markdown(self) -> str:
+        """Return GitHub's pipe tables."""
+        parts = [f"**{_markdown(self._title)}**"]
+        for section in self._sections:
+            parts += [_markdown(section.title)] if section.title else []
+            header = section.header or [""] * len(section.align)
+            rows = [list(map(_markdown, row)) for row in (header, *section.rows)]
+            rows.insert(1, [":---" if side == "l" else "---:" for side in section.align])
+            parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        return "\n\n".join([*parts, *map(_markdown, self._notes)]) + "\n"
 
     def as_csv(self) -> str:
         """Return comma-separated rows, with an empty one between tables."""
@@ -139,6 +158,10 @@ def _wrap(text: str, width: int) -> list[str]:
 
 def _latex(text: str) -> str:
     return text.translate(_LATEX)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _inert(cell: str) -> str:

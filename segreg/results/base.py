@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,11 +12,10 @@ import pandas as pd
 
 from segreg.errors import between
 from segreg.inference.selection import criterion
-from segreg.kernels.arrays import Floats
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Clusters, Segments
 from segreg.report.text import as_text, number
-from segreg.results.tubes import TubeFacts
+from segreg.results.figures import Figures
 from segreg.solve.options import Options
 from segreg.solve.run import solve_quickly
 
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
+    from segreg.report.columns import Column
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results(TubeFacts):
+class Results(Figures):
     """A fitted model, as ``segreg.fit`` returns it. docs/results.md lists its attributes.
 
     Examples
@@ -125,16 +127,6 @@ class Results(TubeFacts):
         centre, radius = box.centre * units + scaling.offset, box.radius * units
         terms = pd.Index(self._design.encoder.terms, name="term")
         return pd.DataFrame({"lower": centre - radius, "upper": centre + radius}, terms)
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """The bound, the best loss and the size of the model after each round.
-
-        The rounds are those of row generation, or the k that a ``Tube(epsilon)`` tried.
-        """
-        table = pd.DataFrame(self._solution.claim.history).rename_axis("round")
-        losses = table.columns.intersection(["bound", "objective"])
-        return table.assign(**{name: table[name].map(self._outer) for name in losses})
 
     @property
     def method(self) -> str:
@@ -257,6 +249,42 @@ class Results(TubeFacts):
             )
         return summarise(title, facts, regimes, headings, table, tables, notes)
 
+    def table(self, *, stars: bool = True) -> "Summary":
+        """Return a compact table with the regimes side by side, in the formats of a summary."""
+        from segreg.report.columns import side_by_side
+
+        columns, notes = self._columns(None), [*self._search_notes(), *self._coefficient_notes()]
+        return side_by_side(self._design.encoder.formula.text, columns, notes, stars=stars)
+
+    def _repr_html_(self) -> str:
+        return str(self.table().as_html())
+
+    @property
+    def model(self) -> SimpleNamespace:
+        """The names that statsmodels' ``summary_col`` reads."""
+        names = list(self.params.index)
+        return SimpleNamespace(endog_names=self._design.encoder.response, exog_names=names)
+
+    def _columns(self, name: str | None) -> "list[Column]":
+        """Return a table's columns; with a ``name`` for the fit, they stand beside other fits'."""
+        from segreg.report.columns import Column
+
+        tidy, columns = self.tidy().set_index("term"), []
+        spans = {side: as_text(labels) for side, labels in self._spans().items()}
+        whole = {
+            "Dep. variable": self._design.encoder.response,
+            "Loss": self._problem.loss.name,
+            "Objective": number(self.objective),
+            "Status": self.status,
+        }
+        for j, rows in enumerate(np.bincount(self._solution.labels)):
+            facts = {side.title(): each[j] for side, each in spans.items() if len(each) == self.k}
+            facts |= {"Observations": f"{rows:,}", **(whole if name and j == 0 else {})}
+            heading = f"{name} regime {j}" if name else f"Regime {j}"
+            heading = name if name and self.k == 1 else heading
+            columns.append(Column(heading, tidy[tidy["regime"] == j], facts))
+        return columns
+
     def to_xarray(self) -> "xr.Dataset":
         """Return coefficients over (regime, term), and labels and residuals over the rows."""
         import xarray as xr
@@ -279,12 +307,6 @@ class Results(TubeFacts):
         if isinstance(labels.index, pd.MultiIndex):
             return dataset.assign_coords(xr.Coordinates.from_pandas_multiindex(labels.index, row))
         return dataset.assign_coords({row: labels.index})
-
-    @property
-    def _vertical(self) -> Floats:
-        """The inner residuals along y, which an upright plane does not have."""
-        factors = np.where(self._upright, np.nan, self._problem.factors(self._solution.coef))
-        return self._solution.residuals * factors[self._solution.labels]
 
     @property
     def _inner_ssr(self) -> float:

@@ -60,6 +60,12 @@ class Planes(Predictions):
         return table.drop(columns="Intercept", errors="ignore")
 
     @property
+    def _vertical(self) -> Floats:
+        """The inner residuals along y, which an upright plane does not have."""
+        factors = np.where(self._upright, np.nan, self._problem.factors(self._solution.coef))
+        return self._solution.residuals * factors[self._solution.labels]
+
+    @property
     def _moves(self) -> Floats:
         """Each regime's shortest move, in the user's units, that adds 1 to a row's distance."""
         design, norm, coef = self._design, self._problem.norm, self._solution.coef

@@ -31,9 +31,13 @@ class TubeFacts(Frozen):
     @property
     def support(self) -> pd.Series:
         """The regime of each row that lies on the edge of its regime's own tube."""
+        return self._labels_of(self._supporting)
+
+    @property
+    def _supporting(self) -> Bools:
         widths, inside = self._widths("support")
         edge = widths[self._solution.labels] * (1 - _TOUCHING) - self._design.resolution
-        return self._labels_of(inside & (np.abs(self._solution.residuals) >= edge))
+        return inside & (np.abs(self._solution.residuals) >= edge)
 
     @property
     def outliers(self) -> pd.Index:

@@ -39,6 +39,8 @@ class Budget(ExitStack):
         The size of an inner loss of 1 in the user's units, for the progress bar.
     stopped
         What cut the search short, in words, if anything did.
+    trail
+        The bound and the best loss at each report.
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class Budget(ExitStack):
         self._progress = watched if progress is None else progress
         self._bar: Any = None
         self._status = ""
+        self.trail: list[dict[str, float]] = []
 
     def spend(self, work: float) -> None:
         """Count work that is about to be done, unless the time is up."""
@@ -78,8 +81,9 @@ class Budget(ExitStack):
         return 0.0 if self.stopped else max(end - time.monotonic(), 0.0)
 
     def report(self, objective: float, bound: float) -> None:
-        """Tell the progress bar how far the proof has come."""
+        """Record how far the proof has come, and tell the progress bar."""
         if 0 < objective < math.inf:
+            self.trail.append({"bound": min(bound, objective), "objective": objective})
             self._status = f"best {objective * self.unit:.6g}, bound {bound * self.unit:.6g}"
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:

@@ -13,6 +13,8 @@ from segreg.solve.canonical import canonical
 from segreg.solve.methods import NAMES, Method, Search, choose_method
 from segreg.solve.options import Options
 
+_MOST_ROUNDS = 1000
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -49,9 +51,15 @@ class Run:
 
     def finish(self, k: int, bound: float = 0.0) -> Outcome:
         """Spend what is left of the budget on proving ``k`` alone."""
+        self.budget.trail.clear()
         self.search.run({k: 0.0})
         solver = self.options.solver or "highs" if self.method.uses_solver else None
-        return Outcome(self.solution(k, bound), self.method.name, solver, self.budget.stopped)
+        solution, trail = self.solution(k, bound), self.budget.trail
+        if not solution.claim.history:
+            last = {"bound": solution.bound, "objective": solution.objective}
+            history = (*trail[:: len(trail) // _MOST_ROUNDS + 1], last)
+            solution = replace(solution, claim=replace(solution.claim, history=history))
+        return Outcome(solution, self.method.name, solver, self.budget.stopped)
 
 
 @contextmanager
