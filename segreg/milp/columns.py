@@ -1,0 +1,323 @@
+"""Column generation for clusters, with branching on pairs of units.
+
+Whatever prizes the units get, every fit's loss is at least their sum plus k times the least
+value of a cluster. So each exact pricing gives a bound, however the master is steered.
+"""
+
+import heapq
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segreg.errors import InfeasibleError, OptionError, SolverError
+from segreg.kernels.arrays import Floats, Ints
+from segreg.milp.partition import Mixture, Partition
+from segreg.problem.problem import Box, Candidate, Problem
+from segreg.problem.structures import Clusters
+from segreg.search.budget import SECOND, Budget, Stopped
+from segreg.search.local import Fit, LocalSearch
+from segreg.search.pricing import Columns, Pricer, Prices, Quest, Rules, row_losses
+from segreg.search.refit import EXACT, Refitter
+
+if TYPE_CHECKING:
+    from segreg.milp.pricing import SolverPricer
+    from segreg.milp.solvers import Solver
+
+MOST_UNITS = 500
+MOST_ROWS = 5_000
+MOST_RANKED = 5_000
+MOST_PLANES = 1_000_000
+MOST_SQUARED_TERMS = 5
+
+_GAP = 8e-7
+_SMOOTHING = 0.7
+_PATIENCE = 30  # heuristic passes between exact ones, when those take a solver
+
+
+def too_large(problem: Problem, *, native: bool) -> str | None:
+    """Return which of its limits a problem is past, if any."""
+    (n, q), loss = problem.x.shape, problem.loss
+    views = 1 if problem.norm is None else len(problem.norm.faceted[0])
+    sizes = [
+        (n, MOST_ROWS, "rows"),
+        (int(_clusters(problem).units(n).max()) + 1, MOST_UNITS, "rows or groups to assign"),
+        (n * len(loss.bands), MOST_RANKED, "rows times steps in the rank weights"),
+    ]
+    if native and n <= MOST_ROWS:
+        sizes += [
+            (q * (loss.power == 2), MOST_SQUARED_TERMS, "coefficients under squares"),
+            (views * math.comb(n, q), MOST_PLANES, f"planes through {q} of the rows"),
+        ]
+    for size, most, what in sizes:
+        if size > most:
+            return f"at most {most:,} {what}, and there are {min(size, 10**18):,}"
+    return None
+
+
+def generate_columns(
+    problem: Problem,
+    k: int,
+    budget: Budget,
+    seed: int,
+    solver: "Solver | None" = None,
+    seconds: float = math.inf,
+) -> Candidate:
+    """Return the best clusters and a bound. A ``solver`` prices, for ``seconds`` by default."""
+    if limit := too_large(problem, native=solver is None):
+        other = "" if too_large(problem, native=False) else ", or name a solver to price with"
+        raise OptionError(f"method='column_generation' takes {limit}. Use method='auto'{other}.")
+    search = LocalSearch(problem, k, budget, seed)
+    start = search.run(min(budget.work / 8, 0.3 * SECOND), 5 * k)
+    return BranchAndPrice(problem, search, start, budget, seed, solver, seconds).run()
+
+
+def _clusters(problem: Problem) -> Clusters:
+    if not isinstance(problem.structure, Clusters):
+        raise TypeError("The regimes of this problem are not clusters.")
+    return problem.structure
+
+
+@dataclass(order=True)
+class _Node:
+    """The fits that follow some rules, and the prices at which to start bounding them."""
+
+    bound: float
+    number: int
+    rules: Rules = field(compare=False)
+    centre: Prices = field(compare=False)
+    reach: Floats = field(compare=False)
+
+
+class BranchAndPrice:
+    """The search for one problem, lowest bound first.
+
+    Prices are steadied in two ways. The master keeps each prize near the node's first guess,
+    within limits that widen where they bind. And pricing looks between the master's prices
+    and the best so far, the node's ``centre``.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        search: LocalSearch,
+        start: Fit,
+        budget: Budget,
+        seed: int,
+        solver: "Solver | None",
+        seconds: float,
+    ) -> None:
+        self._problem, self._search, self._budget = problem, search, budget
+        self._k, self._seconds, n = len(start.coef), seconds, len(problem.y)
+        self._clusters = _clusters(problem)
+        self._rules = Rules.of(self._clusters.units(n), self._clusters.min_size)
+        allowed = start.value < math.inf and self._clusters.allows(start.labels, self._k)
+        self._best = start if allowed else None
+        # Without a fit, the loss of any one plane is more than the best fit has, if one exists.
+        ceiling = 2 * problem.value(np.zeros(n, np.int64), start.coef) + problem.floor
+        self._value, self._rounding = start.value if allowed else ceiling, problem.floor
+        self._note_rounding(start)
+        self._start, self._scale = start, max(self._value, 1e-300) / n
+        self._master = Partition(problem, self._k, self._rules.units, self._scale, budget)
+        self._pricer = Pricer(problem, budget, seed)
+        self._solver: SolverPricer | None = None
+        if solver is not None:
+            from segreg.milp import pricing
+
+            self._solver = pricing.SolverPricer(
+                problem, self._rules, start, solver, budget, seconds
+            )
+        self._open: list[_Node] = []
+        self._settled = math.inf  # the least bound of the nodes that are done
+        self._nodes, self._owed = 0, 0.0
+        self._history: list[Mapping[str, float]] = []
+
+    def run(self) -> Candidate:
+        """Search until the best fit is proven or the budget is spent."""
+        node = self._root()
+        with self._budget.stoppable():
+            while self._bound(node) < self._target:
+                self._nodes += 1
+                self._branch(node, self._relax(node))
+                if not self._open:
+                    break
+                node = heapq.heappop(self._open)
+        bound = self._bound(node)
+        if self._best is None:
+            raise self._failure(proven=bound >= self._target)
+        self._record(node)
+        box: Box | None = None if self._solver is None else self._solver.box
+        history = tuple(self._history)
+        return Candidate(self._best.labels, self._best.coef, bound, box=box, history=history)
+
+    @property
+    def _slack(self) -> float:
+        """By how much a bound may fall short of the best loss, and still be a proof."""
+        return _GAP * self._value + self._rounding
+
+    @property
+    def _target(self) -> float:
+        return self._value - max(self._budget.gap * self._value, self._slack)
+
+    def _bound(self, node: _Node) -> float:
+        waiting = self._open[0].bound if self._open else math.inf
+        return min(node.bound, waiting, self._settled, self._value)
+
+    def _record(self, node: _Node) -> None:
+        bound, value = self._bound(node), self._value if self._best else math.inf
+        row = {"nodes": self._nodes, "columns": len(self._master), "bound": bound}
+        if self._history[-1:] != [row := {**row, "objective": value}] or self._owed > 0:
+            self._history.append(row)
+        self._budget.report(value, bound)
+
+    def _failure(self, *, proven: bool) -> Exception:
+        wanted = f"{self._k} clusters of at least {self._clusters.min_size} rows"
+        if proven:
+            return InfeasibleError(f"The groups make no {wanted}. Use a smaller k or min_size.")
+        return SolverError(
+            f"The search ended before it had {wanted}. Give a longer time_limit or a smaller "
+            "min_size."
+        )
+
+    def _root(self) -> _Node:
+        """Start each prize between the unit's losses from its two nearest planes.
+
+        If the start is best and the bound is tight, then that is where the prizes are.
+        """
+        problem, rules, ranks = self._problem, self._rules, self._problem.loss.ranks
+        weights = problem.weights if ranks is None else np.full(len(ranks), ranks.mean())
+        losses = row_losses(problem, self._start.coef) * weights
+        costs = np.sort([np.bincount(rules.units, each) for each in losses], axis=0)
+        low, high = costs[0], np.minimum(costs[min(1, self._k - 1)], costs[0] + self._value)
+        if self._best is not None:
+            self._master.add(self._columns(self._best))
+        reach = (high - low) / 2 + self._scale / 10
+        return _Node(0.0, 0, rules, Prices((low + high) / 2, weights), reach)
+
+    def _columns(self, fit: Fit) -> Columns:
+        members = np.zeros((self._k, len(self._rules.blocks)), bool)
+        members[fit.labels, self._rules.units] = True
+        return Columns(members, fit.coef)
+
+    def _relax(self, node: _Node) -> Mixture | None:
+        """Raise a node's bound; return the mixture to branch on, unless the node is done."""
+        master, step = self._master, node.reach / 2
+        low, high = node.centre.prizes - node.reach, node.centre.prizes + node.reach
+        master.restrict(node.rules)
+        if not len(master.values(node.centre)):
+            ceiling = self._value + float(np.abs(node.centre.prizes).sum())
+            first = self._prove(node, Quest(node.rules, node.centre, ceiling, 0.0), ceiling)[0]
+            master.add(first)
+        while node.bound < self._target:
+            master.limit(low, high)
+            mixture = master.solve()
+            free = not (mixture.held_up.any() or mixture.held_down.any())
+            if free and mixture.objective < self._target and _pair(mixture) is None:
+                self._round(mixture)
+            elif free and self._nodes > 1 and self._is_hopeless(node, mixture):
+                break
+            if self._price(node, mixture):
+                continue
+            if free:
+                break
+            low, high = low - step * mixture.held_up, high + step * mixture.held_down
+            step = np.where(mixture.held_up | mixture.held_down, 2 * step, step)
+        if node.bound >= self._target:
+            return None
+        self._round(mixture)
+        return mixture
+
+    def _is_hopeless(self, node: _Node, mixture: Mixture) -> bool:
+        """Return whether more columns would close too little of the node's gap to matter."""
+        return mixture.objective - node.bound < (self._target - node.bound) / 4
+
+    def _price(self, node: _Node, mixture: Mixture) -> bool:
+        """Look for clusters ever nearer to the master's prices; return whether any entered."""
+        master, k, budget = self._master, self._k, self._budget
+        tolerance = self._slack / (8 * k)
+        for share in (_SMOOTHING, 0.0):
+            if budget.seconds(self._seconds) == 0:
+                budget.stopped = budget.stopped or "the time limit"
+                raise Stopped
+            least = float(master.values(node.centre).min())
+            height = node.centre.prizes.sum() + k * least
+            prices = mixture.prices.towards(node.centre, share)
+            cutoff = mixture.cutoff + share * (least - mixture.cutoff)
+            quest = Quest(node.rules, prices, cutoff, tolerance)
+            columns = self._pricer.guess(quest)
+            known = float(master.values(prices, columns).min(initial=cutoff))
+            entered, hope = master.improve(mixture, columns, tolerance), prices.prizes.sum()
+            hope, self._owed = hope + k * known, self._owed - 1
+            due = self._owed <= 0 and hope > node.bound
+            if due or hope >= self._target or not (entered or share):
+                columns, known = self._prove(node, quest, known)
+                entered |= master.improve(mixture, columns, tolerance)
+            if prices.prizes.sum() + k * known > height:
+                node.centre = prices
+            if entered or node.bound >= self._target:
+                return True
+        return False
+
+    def _prove(self, node: _Node, quest: Quest, known: float) -> tuple[Columns, float]:
+        """Price exactly, which raises the bound; return the clusters and the least value."""
+        columns, least = (self._solver or self._pricer).prove(quest, known)
+        self._owed = _PATIENCE if self._solver else 3
+        node.bound = max(node.bound, float(quest.prices.prizes.sum()) + self._k * least)
+        self._record(node)
+        return columns, least
+
+    def _branch(self, node: _Node, mixture: Mixture | None) -> None:
+        pair = None if mixture is None or node.bound >= self._target else _pair(mixture)
+        if pair is None:
+            self._settled = min(self._settled, node.bound)
+            return
+        reach = (np.abs(node.centre.prizes) + self._scale) / 10
+        for side, rules in enumerate(node.rules.split(*pair)):
+            number = -2 * self._nodes - 1 + side
+            heapq.heappush(self._open, _Node(node.bound, number, rules, node.centre, reach))
+
+    def _round(self, mixture: Mixture) -> None:
+        """Make a fit from the largest clusters of a mixture that overlap little."""
+        problem, (members, coef), k = self._problem, mixture.columns, self._k
+        labels, chosen = np.full(members.shape[1], -1), []
+        for regime in range(k):
+            fresh = (members & (labels < 0)).sum(axis=1) / np.maximum(members.sum(axis=1), 1)
+            chosen.append(int((mixture.shares * fresh).argmax()))
+            labels[members[chosen[-1]] & (labels < 0)] = regime
+        labels, coef = labels[self._rules.units], coef[chosen]
+        if labels.min() < 0 or not self._clusters.allows(labels, k):
+            labels = self._clusters.cheapest((row_losses(problem, coef) * problem.weights).T)
+        if self._clusters.allows(labels, k):
+            self._offer(labels, coef)
+
+    def _offer(self, labels: Ints, coef: Floats) -> None:
+        problem = self._problem
+        if problem.value(labels, coef) > 1.2 * self._value:
+            return
+        coef = Refitter(problem, self._budget).refit(labels, self._k, coef)
+        fit = Fit(labels, coef, problem.value(labels, coef))
+        if fit.value < self._value:
+            self._best, self._value = fit, fit.value
+            better = self._search.descend(fit, EXACT)
+            if better.value < fit.value and self._clusters.allows(better.labels, self._k):
+                self._best, self._value = better, better.value
+            self._note_rounding(self._best)
+
+    def _note_rounding(self, fit: Fit) -> None:
+        """Note how much of a fit's loss may be due to the rounding of y."""
+        problem = self._problem
+        misses = problem.residuals(fit.labels, fit.coef)
+        shrunk = misses - misses.clip(-problem.resolution, problem.resolution)
+        loss = problem.loss.value(misses, problem.weights)
+        self._rounding = loss - problem.loss.value(shrunk, problem.weights) + problem.floor
+
+
+def _pair(mixture: Mixture) -> tuple[int, int] | None:
+    """Return the units that are nearest to sharing half a cluster; None if it is a partition."""
+    members = mixture.columns.members
+    together = (members.T * mixture.shares) @ members
+    doubt = np.triu(np.minimum(together, 1 - together), 1)
+    one, other = np.unravel_index(doubt.argmax(), doubt.shape)
+    return (int(one), int(other)) if doubt[one, other] > 1e-6 else None
