@@ -1,7 +1,7 @@
 """Pricing: the plane and the set of units whose loss, less their prizes, is least.
 
 A unit's *net* is its loss from a plane less its prize. For one plane the best set is a small
-choice among nets. Planes come from a list, or for squares from a search through boxes.
+choice among nets. Here planes come from a list; ``kernels.boxes`` searches them all.
 """
 
 from typing import NamedTuple
@@ -64,32 +64,6 @@ class Harvest(NamedTuple):
     members: Bools
 
 
-class Boxes(NamedTuple):
-    """A depth-first search through boxes of coefficients.
-
-    Attributes
-    ----------
-    centres, halves, depths
-        The stack of open boxes.
-    dropped
-        The depth of the box in which each unit was found to be of no use.
-    central, lines
-        Each unit's net at the centre, and a linear function below its net: the height at the
-        centre, then the rise towards each face.
-    record
-        The best value found, and the least bound of the boxes that were too small to split.
-    """
-
-    centres: Floats
-    halves: Floats
-    depths: Ints
-    dropped: Ints
-    central: Floats
-    lines: Floats
-    effects: Floats
-    record: Floats
-
-
 @step
 def _relax(market: Market, choice: Choice) -> tuple[float, int]:
     """Return a bound on the sets that agree with ``states``, and a unit to branch on.
@@ -124,7 +98,7 @@ def _relax(market: Market, choice: Choice) -> tuple[float, int]:
 
 
 @kernel
-def _choose(market: Market, choice: Choice, cutoff: float) -> tuple[float, float]:
+def choose(market: Market, choice: Choice, cutoff: float) -> tuple[float, float]:
     """Return a bound on the least total of an allowed set, and the total of ``best``.
 
     Both are at most ``cutoff``. They differ only if the choice is too hard to finish.
@@ -154,7 +128,8 @@ def _choose(market: Market, choice: Choice, cutoff: float) -> tuple[float, float
 
 
 @step
-def _keep(harvest: Harvest, members: Bools, plane: Floats, value: float) -> None:
+def keep(harvest: Harvest, members: Bools, plane: Floats, value: float) -> None:
+    """Store a set and its plane, unless their slot holds a better one."""
     code = 0
     for unit in range(len(members)):
         code = (code * 31 + members[unit]) & 0xFFFFFFFF
@@ -184,117 +159,8 @@ def scan(market: Market, planes: Floats, cutoff: float, choice: Choice, harvest:
             choice.nets[unit] = net
             hope += min(net, 0.0)
         if hope < cutoff:
-            bound, value = _choose(market, choice, cutoff)
+            bound, value = choose(market, choice, cutoff)
             least = min(least, bound)
             if value < cutoff:
-                _keep(harvest, choice.best, planes[number], value)
+                keep(harvest, choice.best, planes[number], value)
     return least
-
-
-@step
-def _underestimate(market: Market, boxes: Boxes, top: int, unit: int) -> float:
-    """Fill in one unit's line for the top box, and return the line's lowest point.
-
-    Each square gives way to its tangent at the residual nearest 0. The error then shrinks
-    with the square of the box's size.
-    """
-    x, lines, size = market.x, boxes.lines, market.x.shape[1]
-    central = height = lowest = -market.prizes[unit]
-    for j in range(size):
-        lines[unit, j + 1] = 0.0
-    for row in range(np.uint64(market.edges[unit]), np.uint64(market.edges[unit + 1])):
-        miss, reach, weight = market.y[row], 0.0, market.above[row]
-        for j in range(size):
-            miss -= x[row, j] * boxes.centres[top, j]
-            reach += abs(x[row, j]) * boxes.halves[top, j]
-        nearest = miss - min(max(miss, -reach), reach)
-        central += weight * miss * miss
-        height += weight * nearest * (2 * miss - nearest)
-        lowest += weight * nearest * nearest
-        for j in range(size):
-            move = x[row, j] * boxes.halves[top, j]
-            lines[unit, j + 1] -= 2 * weight * nearest * move
-            boxes.effects[j] += weight * move * move
-    boxes.central[unit], lines[unit, 0] = central, height
-    return lowest
-
-
-@step
-def _corner_bound(market: Market, boxes: Boxes, choice: Choice, depth: int, enough: float) -> float:
-    """Return ``enough`` if nothing in the box is below it, else some corner's lower value.
-
-    The least of linear functions is concave, so its lowest point in a box is a corner.
-    """
-    size = market.x.shape[1]
-    for corner in range(1 << size):
-        hope = 0.0
-        for unit in range(len(choice.nets)):
-            net = np.inf
-            if boxes.dropped[unit] > depth:
-                net = boxes.lines[unit, 0]
-                for j in range(size):
-                    net += boxes.lines[unit, j + 1] * (2 * (corner >> j & 1) - 1)
-            choice.nets[unit] = net
-            hope += min(net, 0.0)
-        choice.work[0] += len(choice.nets)
-        if hope < enough:
-            bound = _choose(market, choice, enough)[0]
-            if bound < enough:
-                return bound
-    return enough
-
-
-@kernel
-def search_boxes(
-    market: Market,
-    boxes: Boxes,
-    count: int,
-    cutoff: float,
-    tolerance: float,
-    limit: int,
-    choice: Choice,
-    harvest: Harvest,
-) -> int:
-    """Work on a stack of ``count`` boxes until the work is at ``limit``; return how many are left.
-
-    No plane outside the stack beats ``record[0] - tolerance`` and ``record[1]``. A new record
-    ends the call too, for the caller to refit: halving alone would only creep towards the fit.
-    """
-    size, units, record = market.x.shape[1], len(market.prizes), boxes.record
-    enough = record[0] - tolerance
-    while count > 0 and choice.work[0] < limit and record[0] >= enough:
-        top = count = count - 1
-        depth, hope = boxes.depths[top], 0.0
-        for j in range(size):
-            boxes.effects[j] = 0.0
-        for unit in range(units):
-            if boxes.dropped[unit] >= depth:
-                lowest = _underestimate(market, boxes, top, unit)
-                useless = lowest >= 0 and market.need == 0
-                boxes.dropped[unit] = depth if useless else len(boxes.depths)
-                hope += min(lowest, 0.0)
-                choice.work[0] += 3 * size * (market.edges[unit + 1] - market.edges[unit])
-        choice.work[0] += units
-        if hope >= enough or _corner_bound(market, boxes, choice, depth, enough) >= enough:
-            continue
-        for unit in range(units):
-            choice.nets[unit] = boxes.central[unit] if boxes.dropped[unit] > depth else np.inf
-        value = _choose(market, choice, cutoff)[1]
-        if value < cutoff:
-            _keep(harvest, choice.best, boxes.centres[top], value)
-            record[0] = min(record[0], value)
-        if depth + 2 >= len(boxes.depths):
-            record[1] = min(record[1], hope)
-            continue
-        widest = 0
-        for j in range(size):
-            widest = j if boxes.effects[j] > boxes.effects[widest] else widest
-            boxes.centres[top + 1, j] = boxes.centres[top, j]
-            boxes.halves[top + 1, j] = boxes.halves[top, j]
-        half = boxes.halves[top, widest] / 2
-        outward = half if boxes.centres[top, widest] > 0 else -half
-        for side in range(2):  # the tamer half is searched first
-            boxes.centres[top + side, widest] += outward * (1 - 2 * side)
-            boxes.halves[top + side, widest], boxes.depths[top + side] = half, depth + 1
-        count += 2
-    return count

@@ -252,7 +252,9 @@ class BranchAndPrice:
             hope, self._owed = hope + k * known, self._owed - 1
             due = self._owed <= 0 and hope > node.bound
             if due or hope >= self._target or not (entered or share):
-                columns, known = self._prove(node, quest, known)
+                # Far from the target, a rough bound decides as much as an exact one.
+                rough = quest._replace(tolerance=max(tolerance, abs(hope - self._target) / 100 / k))
+                columns, known = self._prove(node, rough, known)
                 entered |= master.improve(mixture, columns, tolerance)
             if prices.prizes.sum() + k * known > height:
                 node.centre = prices
@@ -281,21 +283,23 @@ class BranchAndPrice:
     def _round(self, mixture: Mixture) -> None:
         """Make a fit from the largest clusters of a mixture that overlap little."""
         problem, (members, coef), k = self._problem, mixture.columns, self._k
-        labels, chosen = np.full(members.shape[1], -1), []
+        owners, chosen = np.full(members.shape[1], -1), []
         for regime in range(k):
-            fresh = (members & (labels < 0)).sum(axis=1) / np.maximum(members.sum(axis=1), 1)
+            fresh = (members & (owners < 0)).sum(axis=1) / np.maximum(members.sum(axis=1), 1)
             chosen.append(int((mixture.shares * fresh).argmax()))
-            labels[members[chosen[-1]] & (labels < 0)] = regime
-        labels, coef = labels[self._rules.units], coef[chosen]
-        if labels.min() < 0 or not self._clusters.allows(labels, k):
-            labels = self._clusters.cheapest((row_losses(problem, coef) * problem.weights).T)
-        if self._clusters.allows(labels, k):
+            owners[members[chosen[-1]] & (owners < 0)] = regime
+        coef, whole = coef[chosen], _pair(mixture) is None
+        if whole:  # it stands as it is, except that an empty cluster takes a unit
+            costs = 1 - np.eye(k)[owners[self._rules.units]]
+        else:
+            costs = (row_losses(problem, coef) * problem.weights).T
+        labels = self._clusters.cheapest(costs)
+        promising = whole or problem.value(labels, coef) < 1.3 * self._value
+        if promising and self._clusters.allows(labels, k):
             self._offer(labels, coef)
 
     def _offer(self, labels: Ints, coef: Floats) -> None:
         problem = self._problem
-        if problem.value(labels, coef) > 1.2 * self._value:
-            return
         coef = Refitter(problem, self._budget).refit(labels, self._k, coef)
         fit = Fit(labels, coef, problem.value(labels, coef))
         if fit.value < self._value:
@@ -315,9 +319,11 @@ class BranchAndPrice:
 
 
 def _pair(mixture: Mixture) -> tuple[int, int] | None:
-    """Return the units that are nearest to sharing half a cluster; None if it is a partition."""
-    members = mixture.columns.members
+    """Return two dear units that share about half a cluster; None if it is a partition."""
+    members, prizes = mixture.columns.members, np.abs(mixture.prices.prizes)
     together = (members.T * mixture.shares) @ members
     doubt = np.triu(np.minimum(together, 1 - together), 1)
-    one, other = np.unravel_index(doubt.argmax(), doubt.shape)
+    stakes = prizes / (prizes.mean() or 1) + 0.01
+    scores = (doubt > 1e-6) * doubt * np.outer(stakes, stakes)
+    one, other = np.unravel_index(scores.argmax(), scores.shape)
     return (int(one), int(other)) if doubt[one, other] > 1e-6 else None

@@ -163,7 +163,7 @@ class Partition:
         for _ in range(self._height):
             self._thread.submit(highs.run).result()
             pivots, entries = max(highs.getInfo().simplex_iteration_count, 0), highs.getNumNz()
-            spend(self._budget, 6e5 + 60 * entries + pivots * (5e3 + 3 * entries))
+            spend(self._budget, 5e5 + 60 * entries + pivots * (8e3 + 1.1 * entries))
             if highs.getModelStatus() != states.kIterationLimit:
                 break
         return bool(highs.getModelStatus() == states.kOptimal)

@@ -42,6 +42,8 @@ class SolverPricer:
         budget: Budget,
         seconds: float,
     ) -> None:
+        if solver.name == "scip":  # prizes multiply its tolerance, and can dwarf the loss
+            solver = replace(solver, options={"numerics/feastol": 1e-9, **solver.options})
         self._problem, self._solver, self._budget, self._seconds = problem, solver, budget, seconds
         box, size = choose_box(problem, start)
         self.box = None if solver.is_general else binding_box(problem, box)

@@ -15,11 +15,11 @@ import numpy as np
 
 from segreg.kernels import pricing
 from segreg.kernels.arrays import Bools, Floats, Ints
-from segreg.kernels.squares import COLLINEAR
+from segreg.kernels.squares import COLLINEAR, Blocks
 from segreg.problem.norms import View
 from segreg.problem.problem import Problem
 from segreg.search.budget import Budget, Stopped
-from segreg.search.least_squares import LeastSquares
+from segreg.search.least_squares import LeastSquares, empty_factor
 
 _SLOTS = 101
 _SAMPLE = 300
@@ -232,23 +232,35 @@ class Frame:
         choice: pricing.Choice,
         harvest: pricing.Harvest,
     ) -> float:
+        from segreg.kernels.boxes import Boxes, Subsets, search_boxes
+
         size, units = self._x.shape[1], len(market.prizes)
-        depth = _HALVINGS * size + 2
-        boxes = pricing.Boxes(
-            np.zeros((depth, size)),
-            np.tile(self._hull, (depth, 1)),
-            np.zeros(depth, np.int64),
-            np.zeros(units, np.int64),
-            np.empty(units),
-            np.empty((units, size + 1)),
-            np.empty(size),
-            np.array([min(known, quest.cutoff), np.inf]),
+        depth, empty = _HALVINGS * size + 2, np.inf if market.need else 0.0
+        boxes = Boxes(
+            centres=np.zeros((depth, size)),
+            halves=np.tile(self._hull, (depth, 1)),
+            depths=np.zeros(depth, np.int64),
+            dropped=np.zeros(units, np.int64),
+            central=np.empty(units),
+            lowest=np.empty(units),
+            lines=np.empty((units, size + 1)),
+            effects=np.empty(size),
+            record=np.array([min(known, quest.cutoff, empty), np.inf]),
+        )
+        subsets = Subsets(
+            blocks=Blocks(np.column_stack([market.x, market.y]), market.above, market.edges),
+            order=np.empty(units, np.int64),
+            resume=np.empty(units, np.int64),
+            factors=np.tile(empty_factor(size + 1), (units + 1, 1, 1)),
+            totals=np.zeros((units + 1, 3)),
+            tails=np.empty(units + 1),
+            plane=np.empty(size),
         )
         count, limit = 1, int(_SLICE_WORK / _LOOK_WORK)
         while count:
             choice.work[0], record = 0, boxes.record[0]
-            count = pricing.search_boxes(
-                market, boxes, count, quest.cutoff, quest.tolerance, limit, choice, harvest
+            count = search_boxes(
+                market, boxes, subsets, count, quest.cutoff, quest.tolerance, limit, choice, harvest
             )
             spend(self._budget, 5e4 + _LOOK_WORK * choice.work[0])
             if boxes.record[0] < record:
