@@ -8,7 +8,7 @@ import heapq
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -33,8 +33,8 @@ MOST_PLANES = 1_000_000
 MOST_SQUARED_TERMS = 5
 
 _GAP = 8e-7
-_SMOOTHING = 0.7
-_PATIENCE = 30  # heuristic passes between exact ones, when those take a solver
+_SMOOTHING = 0.6
+_PASSES, _SOLVER_PASSES = 3, 30  # the least heuristic passes per exact one, while they succeed
 
 
 def too_large(problem: Problem, *, native: bool) -> str | None:
@@ -53,7 +53,8 @@ def too_large(problem: Problem, *, native: bool) -> str | None:
         ]
     for size, most, what in sizes:
         if size > most:
-            return f"at most {most:,} {what}, and there are {min(size, 10**18):,}"
+            count = f"{size:,}" if size < 10**12 else "over a trillion"
+            return f"at most {most:,} {what}, and there are {count}"
     return None
 
 
@@ -82,7 +83,13 @@ def _clusters(problem: Problem) -> Clusters:
 
 @dataclass(order=True)
 class _Node:
-    """The fits that follow some rules, and the prices at which to start bounding them."""
+    """The fits that follow some rules.
+
+    Attributes
+    ----------
+    centre, reach
+        The prices that promise the best bound so far, and how far from them a prize may go.
+    """
 
     bound: float
     number: int
@@ -94,9 +101,8 @@ class _Node:
 class BranchAndPrice:
     """The search for one problem, lowest bound first.
 
-    Prices are steadied in two ways. The master keeps each prize near the node's first guess,
-    within limits that widen where they bind. And pricing looks between the master's prices
-    and the best so far, the node's ``centre``.
+    Prices are steadied in two ways. The master keeps each prize near the node's centre, within
+    limits that widen where they bind. And pricing looks between its prices and the centre.
     """
 
     def __init__(
@@ -122,35 +128,45 @@ class BranchAndPrice:
         self._start, self._scale = start, max(self._value, 1e-300) / n
         self._master = Partition(problem, self._k, self._rules.units, self._scale, budget)
         self._pricer = Pricer(problem, budget, seed)
-        self._solver: SolverPricer | None = None
-        if solver is not None:
-            from segreg.milp import pricing
-
-            self._solver = pricing.SolverPricer(
-                problem, self._rules, start, solver, budget, seconds
-            )
+        self._solver, self._exact = solver, cast("Pricer | SolverPricer", self._pricer)
+        self._box: Box | None = None
         self._open: list[_Node] = []
         self._settled = math.inf  # the least bound of the nodes that are done
-        self._nodes, self._owed = 0, 0.0
+        self._bound, self._nodes, self._passes_left = 0.0, 0, 0
         self._history: list[Mapping[str, float]] = []
 
     def run(self) -> Candidate:
         """Search until the best fit is proven or the budget is spent."""
-        node = self._root()
         with self._budget.stoppable():
-            while self._bound(node) < self._target:
-                self._nodes += 1
+            self._open.append(self._root())
+            if self._solver is not None and self._target > 0:
+                self._hand_pricing_to(self._solver)
+            while self._open and self._bound < self._target:
+                self._check_clock()
+                node, self._nodes = heapq.heappop(self._open), self._nodes + 1
                 self._branch(node, self._relax(node))
-                if not self._open:
-                    break
-                node = heapq.heappop(self._open)
-        bound = self._bound(node)
+                self._update_bound(math.inf)
+            if self._bound < self._target:
+                self._check_clock()
         if self._best is None:
-            raise self._failure(proven=bound >= self._target)
-        self._record(node)
-        box: Box | None = None if self._solver is None else self._solver.box
-        history = tuple(self._history)
-        return Candidate(self._best.labels, self._best.coef, bound, box=box, history=history)
+            raise self._failure(proven=self._bound >= self._target)
+        self._record()
+        (labels, coef, value), history = self._best, tuple(self._history)
+        return Candidate(labels, coef, min(self._bound, value), box=self._box, history=history)
+
+    def _hand_pricing_to(self, solver: "Solver") -> None:
+        from segreg.milp.pricing import SolverPricer
+
+        self._exact = SolverPricer(
+            self._problem, self._rules, self._start, solver, self._budget, self._seconds
+        )
+        self._box = self._exact.box
+
+    def _check_clock(self) -> None:
+        budget = self._budget
+        if budget.seconds(self._seconds) == 0:
+            budget.stopped = budget.stopped or "the time limit"
+            raise Stopped
 
     @property
     def _slack(self) -> float:
@@ -161,16 +177,16 @@ class BranchAndPrice:
     def _target(self) -> float:
         return self._value - max(self._budget.gap * self._value, self._slack)
 
-    def _bound(self, node: _Node) -> float:
+    def _update_bound(self, current: float) -> None:
+        """Set the bound on all fits, given that of the node in hand."""
         waiting = self._open[0].bound if self._open else math.inf
-        return min(node.bound, waiting, self._settled, self._value)
+        self._bound = min(current, waiting, self._settled, self._value)
 
-    def _record(self, node: _Node) -> None:
-        bound, value = self._bound(node), self._value if self._best else math.inf
-        row = {"nodes": self._nodes, "columns": len(self._master), "bound": bound}
-        if self._history[-1:] != [row := {**row, "objective": value}] or self._owed > 0:
-            self._history.append(row)
-        self._budget.report(value, bound)
+    def _record(self) -> None:
+        value = math.inf if self._best is None else self._value
+        sizes = {"nodes": self._nodes, "columns": len(self._master)}
+        self._history.append({**sizes, "bound": min(self._bound, value), "objective": value})
+        self._budget.report(value, self._bound)
 
     def _failure(self, *, proven: bool) -> Exception:
         wanted = f"{self._k} clusters of at least {self._clusters.min_size} rows"
@@ -193,7 +209,7 @@ class BranchAndPrice:
         low, high = costs[0], np.minimum(costs[min(1, self._k - 1)], costs[0] + self._value)
         if self._best is not None:
             self._master.add(self._columns(self._best))
-        reach = (high - low) / 2 + self._scale / 10
+        reach = (high - low) / 10 + self._scale / 50
         return _Node(0.0, 0, rules, Prices((low + high) / 2, weights), reach)
 
     def _columns(self, fit: Fit) -> Columns:
@@ -203,17 +219,14 @@ class BranchAndPrice:
 
     def _relax(self, node: _Node) -> Mixture | None:
         """Raise a node's bound; return the mixture to branch on, unless the node is done."""
-        master, step = self._master, node.reach / 2
-        low, high = node.centre.prizes - node.reach, node.centre.prizes + node.reach
+        master = self._master
         master.restrict(node.rules)
         if not len(master.values(node.centre)):
-            ceiling = self._value + float(np.abs(node.centre.prizes).sum())
-            first = self._prove(node, Quest(node.rules, node.centre, ceiling, 0.0), ceiling)[0]
-            master.add(first)
+            self._seed(node)
         while node.bound < self._target:
-            master.limit(low, high)
+            master.limit(node.centre.prizes - node.reach, node.centre.prizes + node.reach)
             mixture = master.solve()
-            free = not (mixture.held_up.any() or mixture.held_down.any())
+            free = not mixture.held.any()
             if free and mixture.objective < self._target and _pair(mixture) is None:
                 self._round(mixture)
             elif free and self._nodes > 1 and self._is_hopeless(node, mixture):
@@ -222,12 +235,21 @@ class BranchAndPrice:
                 continue
             if free:
                 break
-            low, high = low - step * mixture.held_up, high + step * mixture.held_down
-            step = np.where(mixture.held_up | mixture.held_down, 2 * step, step)
+            node.reach = np.where(mixture.held, 2 * node.reach, node.reach)
         if node.bound >= self._target:
             return None
         self._round(mixture)
         return mixture
+
+    def _seed(self, node: _Node) -> None:
+        """Give the master any cluster that a node allows, or show that the node is of no use."""
+        ceiling = 2 * self._value + float(np.abs(node.centre.prizes).sum())
+        quest = Quest(node.rules, node.centre, ceiling, self._value / 100)
+        columns = self._pricer.guess(quest)
+        columns = columns if len(columns.coef) else self._prove(node, quest, ceiling)[0]
+        if len(columns.coef) == 0 and node.bound < self._target:
+            raise Stopped  # pricing could not finish
+        self._master.add(columns)
 
     def _is_hopeless(self, node: _Node, mixture: Mixture) -> bool:
         """Return whether more columns would close too little of the node's gap to matter."""
@@ -235,12 +257,10 @@ class BranchAndPrice:
 
     def _price(self, node: _Node, mixture: Mixture) -> bool:
         """Look for clusters ever nearer to the master's prices; return whether any entered."""
-        master, k, budget = self._master, self._k, self._budget
+        master, k = self._master, self._k
         tolerance = self._slack / (8 * k)
         for share in (_SMOOTHING, 0.0):
-            if budget.seconds(self._seconds) == 0:
-                budget.stopped = budget.stopped or "the time limit"
-                raise Stopped
+            self._check_clock()
             least = float(master.values(node.centre).min())
             height = node.centre.prizes.sum() + k * least
             prices = mixture.prices.towards(node.centre, share)
@@ -248,9 +268,10 @@ class BranchAndPrice:
             quest = Quest(node.rules, prices, cutoff, tolerance)
             columns = self._pricer.guess(quest)
             known = float(master.values(prices, columns).min(initial=cutoff))
-            entered, hope = master.improve(mixture, columns, tolerance), prices.prizes.sum()
-            hope, self._owed = hope + k * known, self._owed - 1
-            due = self._owed <= 0 and hope > node.bound
+            entered = master.improve(mixture, columns, tolerance)
+            hope = float(prices.prizes.sum()) + k * known  # no bound at these prices is higher
+            self._passes_left -= 1
+            due = self._passes_left <= 0 and hope > node.bound
             if due or hope >= self._target or not (entered or share):
                 # Far from the target, a rough bound decides as much as an exact one.
                 rough = quest._replace(tolerance=max(tolerance, abs(hope - self._target) / 100 / k))
@@ -264,10 +285,11 @@ class BranchAndPrice:
 
     def _prove(self, node: _Node, quest: Quest, known: float) -> tuple[Columns, float]:
         """Price exactly, which raises the bound; return the clusters and the least value."""
-        columns, least = (self._solver or self._pricer).prove(quest, known)
-        self._owed = _PATIENCE if self._solver else 3
+        columns, least = self._exact.prove(quest, known)
+        self._passes_left = _PASSES if self._solver is None else _SOLVER_PASSES
         node.bound = max(node.bound, float(quest.prices.prizes.sum()) + self._k * least)
-        self._record(node)
+        self._update_bound(node.bound)
+        self._record()
         return columns, least
 
     def _branch(self, node: _Node, mixture: Mixture | None) -> None:
@@ -275,7 +297,7 @@ class BranchAndPrice:
         if pair is None:
             self._settled = min(self._settled, node.bound)
             return
-        reach = (np.abs(node.centre.prizes) + self._scale) / 10
+        reach = (np.abs(node.centre.prizes) + self._scale) / 12
         for side, rules in enumerate(node.rules.split(*pair)):
             number = -2 * self._nodes - 1 + side
             heapq.heappush(self._open, _Node(node.bound, number, rules, node.centre, reach))

@@ -41,8 +41,8 @@ class Mixture(NamedTuple):
         The clusters in it, and how much of each.
     cutoff
         A cluster with a lower value at ``prices`` would improve it.
-    held_up, held_down
-        The units whose prizes the limits keep from falling, and from rising.
+    held
+        The units whose prizes are at a limit that binds.
     """
 
     objective: float
@@ -50,8 +50,7 @@ class Mixture(NamedTuple):
     columns: Columns
     prices: Prices
     cutoff: float
-    held_up: Bools
-    held_down: Bools
+    held: Bools
 
 
 class Partition:
@@ -154,8 +153,7 @@ class Partition:
             self._pool.take(shares > 1e-8),
             Prices(duals[:count] * self._scale, weights),
             float(duals[count]) * self._scale,
-            x[count : 2 * count] > 1e-8,
-            x[:count] > 1e-8,
+            x[:count] + x[count : 2 * count] > 1e-8,
         )
 
     def _run(self) -> bool:
