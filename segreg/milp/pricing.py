@@ -42,8 +42,6 @@ class SolverPricer:
         budget: Budget,
         seconds: float,
     ) -> None:
-        if solver.name == "scip":  # prizes multiply its tolerance, and can dwarf the loss
-            solver = replace(solver, options={"numerics/feastol": 1e-9, **solver.options})
         self._problem, self._solver, self._budget, self._seconds = problem, solver, budget, seconds
         box, size = choose_box(problem, start)
         self.box = None if solver.is_general else binding_box(problem, box)
@@ -75,26 +73,40 @@ class SolverPricer:
 
     def prove(self, quest: Quest, known: float) -> tuple[Columns, float]:
         """Return the best clusters and a bound on every value, given that one is ``known``."""
-        problem, budget, rules = self._problem, self._budget, quest.rules
+        problem, rules = self._problem, quest.rules
         found = Columns(np.zeros((0, len(rules.blocks)), bool), np.zeros((0, problem.x.shape[1])))
         gap = quest.tolerance / max(abs(known), quest.tolerance, 1e-300) / 10
+        spent = Rows.plain(sparse.csr_array((0, self._program.width)), 0, 0)
         while True:
-            seconds, hint = budget.seconds(self._seconds), (self._joins[:0], np.zeros(0))
-            x, bound, finished = self._solver.solve(self._priced(quest), hint, seconds, gap, budget)
+            program, hint = self._priced(quest), (self._joins[:0], np.zeros(0))
+            program, seconds = replace(program, rows=program.rows + spent), self._seconds_left
+            x, bound, finished = self._solver.solve(program, hint, seconds, gap, self._budget)
             bound = min(bound * self._unit, known)
-            if x is None or budget.seconds(self._seconds) == 0:
+            if x is None or self._seconds_left == 0:
                 return found, bound
             members = x[self._joins] > 0.5
             inside = members[rules.units]
             coef = self._refit(np.where(inside, 0, -1), quest.prices.weights, x)
             losses = row_losses(problem, coef)[0] * inside
             found = Columns.join([found, Columns(members[None], coef)])
-            value = losses @ quest.prices.weights - members @ quest.prices.prizes
-            cut = self._add_tangents(x, losses)
-            if not (cut and finished) or min(value, known) - bound <= quest.tolerance:
-                return found, bound
-            if value < quest.cutoff - 2 * quest.tolerance:
-                return found, bound
+            known = min(known, losses @ quest.prices.weights - members @ quest.prices.prizes)
+            cut, improves = (
+                self._add_tangents(x, losses),
+                known < quest.cutoff - 2 * quest.tolerance,
+            )
+            if not finished or known - bound <= quest.tolerance or (cut and improves):
+                return found, min(bound, known)
+            if not cut:
+                if problem.norm is not None:  # the refit may not be this set's best
+                    return found, min(bound, known)
+                # The solver's tolerances flatter this set. Its true value is known, so bar it.
+                signs = np.zeros((1, program.width))
+                signs[0, self._joins] = np.where(members, 1, -1)
+                spent += Rows.plain(signs, -np.inf, members.sum() - 1)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._budget.seconds(self._seconds)
 
     def _priced(self, quest: Quest) -> Program:
         program, rules, width = self._program, quest.rules, self._program.width

@@ -104,8 +104,9 @@ class Rules:
 
     def allow(self, members: Bools) -> Bools:
         """Return which of these sets agree with the branching."""
+        one, other = self.apart.T
         whole = (members == members[:, self.leaders]).all(axis=1)
-        return np.asarray(whole & ~members[:, self.apart].all(axis=2).any(axis=1))
+        return np.asarray(whole & ~(members[:, one] & members[:, other]).any(axis=1))
 
 
 class Quest(NamedTuple):
@@ -198,7 +199,7 @@ class Frame:
             weights if tilt is None else (1 - tilt) * weights,
             self._loss.power == 2,
             edges,
-            np.bincount(rules.blocks, quest.prices.prizes),
+            np.bincount(rules.blocks, quest.prices.prizes).astype(float),
             rules.need,
             rules.blocks[rules.apart],
         )
