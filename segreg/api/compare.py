@@ -30,8 +30,9 @@ def compare(fits: Iterable[Results] | Mapping[str, Results], *, stars: bool = Tr
     """
     from segreg.report.columns import side_by_side
 
-    named = fits
-    if not isinstance(named, Mapping):
+    if isinstance(fits, Mapping):
+        named = dict(fits)
+    else:
         listed = fits if isinstance(fits, Iterable) else []
         named = {f"({number})": each for number, each in enumerate(listed, 1)}
     if not named or not all(isinstance(each, Results) for each in named.values()):

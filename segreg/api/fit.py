@@ -82,7 +82,8 @@ def fit(
     standardize
         Whether distances and the objective are on z-scores. Coefficients stay in your units.
     method
-        ``"auto"``, ``"native"``, ``"milp"``, ``"row_generation"`` or ``"heuristic"``.
+        ``"auto"``, ``"native"``, ``"milp"``, ``"row_generation"``, ``"column_generation"``
+        or ``"heuristic"``.
     solver, solver_options
         Any linopy solver, and its own options. Naming one restricts ``"auto"`` to the methods
         that use one. Otherwise they use HiGHS.

@@ -145,6 +145,25 @@ def _attempt(problem: Problem, k: int, options: Options, budget: Budget) -> "Att
     return Attempt(problem, k, solver, budget, SOLVER_SECONDS if asked else _UNASKED_SOLVER_SECONDS)
 
 
+def _columns(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.milp.columns import generate_columns
+
+    if options.solver is None and not options.solver_options:
+        return generate_columns(problem, k, budget, options.seed)
+    from segreg.milp.solvers import Solver
+
+    solver = Solver(options.solver or "highs", options.solver_options or {}, options.seed)
+    return generate_columns(problem, k, budget, options.seed, solver, SOLVER_SECONDS)
+
+
+def _has_columns(problem: Problem, k: int) -> bool:
+    loss, norm = problem.loss, problem.norm
+    free = problem.restrictions is None and problem.edits is None
+    measured = norm is None or (norm.corners is not None and loss.is_additive)
+    priced = loss.is_convex and loss.power in (1, 2)
+    return isinstance(problem.structure, Clusters) and free and measured and priced
+
+
 def _is_small(problem: Problem, k: int) -> bool:
     """Return whether a solver is likely to prove the full model within seconds."""
     loss, norm = problem.loss, problem.norm
@@ -211,6 +230,21 @@ METHODS = (
         lambda problem, k: _has_segments(problem) and _is_convex(problem),
         _each(_branch_on_breaks),
         25 * SECOND,
+    ),
+    Method(
+        "column_generation",
+        _has_columns,
+        _each(_columns),
+        7 * SECOND,
+        suits=lambda problem, k: False,
+    ),
+    Method(
+        "column_generation",
+        _has_columns,
+        _each(_columns),
+        math.inf,
+        suits=lambda problem, k: False,
+        uses_solver=True,
     ),
     Method(
         "row_generation",
