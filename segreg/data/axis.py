@@ -159,19 +159,37 @@ def read_axis(frame: pd.DataFrame, along: object, *, strict: bool = True) -> Axi
     return Axis(source, labels, values)
 
 
-def read_clock(frame: pd.DataFrame, axis: Axis, regressors: set[str]) -> Axis | None:
+def read_panel_axis(
+    frame: pd.DataFrame, entity: tuple[Hashable, ...], *, strict: bool = True
+) -> Axis:
+    """Return the axis of the index, apart from the levels that name the ``entity``."""
+    index = frame.index
+    others = [i for i, name in enumerate(index.names) if name is None or name not in entity]
+    if not others:
+        return Axis((), index, pd.RangeIndex(len(index)), given=True)
+    if len(others) == 1 < index.nlevels and index.names[others[0]] is not None:
+        labels = index.get_level_values(others[0])
+        if (values := _sortable(labels, "The index")) is not None:
+            return Axis((labels.name,), labels, values)
+    return _index_axis(index, strict=strict)
+
+
+def read_clock(
+    frame: pd.DataFrame, axis: Axis, regressors: set[str], entity: tuple[Hashable, ...] = ()
+) -> Axis | None:
     """Return the order of time, which lags and serial correlation follow, if it is clear.
 
-    It differs from ``axis`` when regimes follow a threshold variable.
+    It differs from ``axis`` when regimes follow a threshold variable. Where some columns or
+    levels name an ``entity``, dates may repeat.
     """
     if not axis.source or is_time(axis.values):
         return axis
-    index = _index_axis(frame.index, strict=False)
+    index = read_panel_axis(frame, entity, strict=False)
     if is_time(index.values):
         return index
     if axis.source[0] in frame.index.names or axis.name.lower() == "year":
         return axis
-    dated = _dated_axes(frame)
+    dated = _dated_axes(frame, repeats=bool(entity))
     only = dated[0] if len(dated) == 1 else None
     if only is not None and is_time(only.values):
         return only
@@ -179,10 +197,14 @@ def read_clock(frame: pd.DataFrame, axis: Axis, regressors: set[str]) -> Axis | 
     for each in (index, axis, only):
         if each is not None and _is_called_time(each):
             return each
+    if entity and axis.name not in regressors and _is_even(axis.values.unique()):
+        return axis
     if not index.given:
         return index
-    if _is_even(axis.values):
+    if _is_even(axis.values.unique() if entity else axis.values):
         return axis
+    if entity:  # the rows as given would run from one entity into the next
+        return None if dated or axis.name in regressors else axis
     if dated or (_is_row_numbers(frame.index) and not frame.index.is_monotonic_increasing):
         return None  # there is a time, or the table was sorted out of it
     values = axis.values.dropna()
@@ -195,7 +217,7 @@ def _is_called_time(axis: Axis) -> bool:
     return not axis.given and any(str(name).lower() in _TIME_NAMES for name in axis.labels.names)
 
 
-def _dated_axes(frame: pd.DataFrame) -> list[Axis | None]:
+def _dated_axes(frame: pd.DataFrame, *, repeats: bool) -> list[Axis | None]:
     """Return the columns of dates, with None for an unreadable one, or else those that count."""
     dated: list[Axis | None] = []
     counting: list[Axis | None] = []
@@ -207,7 +229,7 @@ def _dated_axes(frame: pd.DataFrame) -> list[Axis | None]:
             continue
         if is_time(axis.values):
             dated.append(axis)
-        elif _is_even(axis.values):
+        elif _is_even(axis.values.unique() if repeats else axis.values):
             counting.append(axis)
     return dated or counting
 

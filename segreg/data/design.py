@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
-from segreg.data.axis import Axis, read_axis, read_clock
+from segreg.data.axis import Axis, date_columns, entities, read_axis, read_clock, read_panel_axis
 from segreg.data.columns import read_numbers
 from segreg.data.encoder import Encoder, learn
-from segreg.data.formula import read_formula
+from segreg.data.formula import read_formula, take_out_entity
 from segreg.data.groups import Groups, read_groups
 from segreg.data.scaling import Scaling
 from segreg.data.table import lookup, row_label
@@ -56,6 +57,12 @@ class Design:
     def resolution(self) -> float:
         """The size of an inner residual that rounding alone can cause, in the data or a fit."""
         return self.scaling.resolution + 2 * float(np.finfo(float).eps) * len(self.y) ** 0.5
+
+    @property
+    def counts_dates(self) -> bool:
+        """Whether the rows are a panel whose regimes follow time, so that sizes are in dates."""
+        panel = self.groups is not None and self.timed
+        return panel and np.array_equal(self.times, self.axis.ranks())
 
     @property
     def length(self) -> float:
@@ -115,22 +122,37 @@ def build_design(
     """
     if len(frame) == 0:
         raise DataError("The data has 0 rows.")
-    axis = read_axis(frame, along, strict=ordered)
+    groups = None if group is None else read_groups(frame, group)
+    entity = () if groups is None else groups.source
+    if entity and along is None:
+        axis = read_panel_axis(frame, entity, strict=ordered)
+    else:
+        axis = read_axis(frame, along, strict=ordered)
+    if entity and ordered:
+        _check_panel(frame, axis, entity)
     usable = np.asarray(axis.values.notna())
     row_weights = _read_weights(frame, weights)
     usable = usable & ~np.isnan(row_weights)
-    groups = None if group is None else read_groups(frame, group)
-    taken = (*axis.source, weights, *(() if groups is None else groups.source))
+    taken = (*axis.source, weights, *entity)
     usable = usable if groups is None else usable & (groups.codes >= 0)
     spare = [str(name) for name in frame.columns if name not in taken]
     formula = read_formula(text, spare)
-    clock = read_clock(frame, axis, formula.regressors)
+    if entity and ordered:
+        numeric = [name for name in entity if is_numeric_dtype(lookup(frame, name, "group"))]
+        formula = take_out_entity(formula, set(map(str, entity)), set(map(str, numeric)))
+    clock = read_clock(frame, axis, formula.regressors, entity)
     if clock is None:
         rows = np.arange(len(frame))
     else:
         rows = np.flatnonzero(clock.values.notna())
         rows = rows[np.argsort(clock.keys[rows], kind="stable")]
-    encoder, encoded = learn(frame, formula, clock, rows, usable)
+    owners = None
+    if clock is not None and formula.looks_back:
+        owners = entities(frame, clock)
+        if groups is not None and _names_entities(owners, clock, rows, ordered=ordered):
+            rows = rows[groups.codes[rows] >= 0]
+            owners = _with_groups(frame, owners, entity)
+    encoder, encoded = learn(frame, formula, clock, rows, usable, owners)
     x, y, rows = encoded.x, encoded.y, encoded.rows
     if len(rows) == 0 or not row_weights[rows].any():
         raise DataError(f"None of the {len(frame)} rows has all its values and a positive weight.")
@@ -139,7 +161,10 @@ def build_design(
     if not (keys[1:] > keys[:-1]).all():
         # Rows with one value on the axis follow their content, not the input's order.
         content = x @ np.sqrt(np.arange(2.0, x.shape[1] + 2))
-        order = np.lexsort((content, y, keys))
+        whose = [groups.codes[rows]] if groups is not None and ordered else []
+        order = np.lexsort((*whose, keys))
+        if not (whose and (np.diff(keys[order]).astype(bool) | np.diff(whose[0][order])).all()):
+            order = np.lexsort((content, y, *whose, keys))
         x, y, rows = x[order], y[order], rows[order]
     scaling = Scaling.of(x, y, encoder.groups())
     scales = [*scaling.x_scale, scaling.y_scale]
@@ -163,6 +188,34 @@ def build_design(
         timed=clock is not None,
         groups=None if groups is None else groups.take(rows),
     )
+
+
+def _check_panel(frame: pd.DataFrame, axis: Axis, entity: tuple[Hashable, ...]) -> None:
+    """Refuse groups that have no dates in common."""
+    if axis.given or set(axis.source) & set(entity):
+        example = next((name for name in date_columns(frame) if name not in entity), "date")
+        raise OptionError(
+            "Groups share the dates of their breaks, but nothing else than the group orders the "
+            f"rows. Name the dates, as in along={example!r}, or pass structure='clusters' to "
+            "sort whole groups into regimes."
+        )
+
+
+def _names_entities(levels: pd.Index | None, clock: Axis, rows: Ints, *, ordered: bool) -> bool:
+    """Return whether lags stay within a group. Hours of the day only cut up one series."""
+    if levels is None:
+        return ordered or clock.given or not clock.values[rows].is_unique
+    return bool(
+        pd.MultiIndex.from_arrays([pd.factorize(levels)[0], clock.keys])[rows].has_duplicates
+    )
+
+
+def _with_groups(
+    frame: pd.DataFrame, levels: pd.Index | None, entity: tuple[Hashable, ...]
+) -> pd.Index:
+    known = [] if levels is None else [levels.get_level_values(i) for i in range(levels.nlevels)]
+    named = [lookup(frame, name, "group").rename(name) for name in entity]
+    return pd.MultiIndex.from_arrays([*(each for each in known if each.name not in entity), *named])
 
 
 def _read_weights(frame: pd.DataFrame, name: object) -> Floats:

@@ -119,7 +119,7 @@ class Encoder:
         dated = np.flatnonzero(times.notna())
         owners = None if self.owners is None else _owners(frame, clock, self.owners.names)
         if self.owners is not None and owners is None and len(self.owners.unique()) > 1:
-            raise DataError("The new rows need the data's index levels, to know whose lags to use.")
+            raise DataError("The new rows need the data's entities, to know whose lags to use.")
         past, new = pd.DataFrame({"time": clock.values}), pd.DataFrame({"time": times[dated]})
         past["owner"], new["owner"] = 0, 0
         if self.owners is not None and owners is not None:
@@ -183,9 +183,17 @@ def _check_numbering(fresh: pd.DataFrame, fitted: pd.DataFrame, index: pd.Index)
 
 
 def learn(
-    frame: pd.DataFrame, formula: Formula, clock: Axis | None, rows: Ints, usable: np.ndarray
+    frame: pd.DataFrame,
+    formula: Formula,
+    clock: Axis | None,
+    rows: Ints,
+    usable: np.ndarray,
+    owners: pd.Index | None,
 ) -> tuple[Encoder, Encoded]:
-    """Evaluate a formula on ``rows``, which are in time order, and keep the ``usable`` ones."""
+    """Evaluate a formula on ``rows``, which are in time order, and keep the ``usable`` ones.
+
+    ``owners`` say whose past each row of the frame is.
+    """
     available = names(frame)
     built_in = {*TRANSFORMS, TREND, "abs", "bool", "float", "int", "str"}.difference(available)
     columns, values = {}, {}
@@ -210,7 +218,7 @@ def learn(
     )
     _check_size(formula, table)
 
-    origin = owners = calendar = None
+    origin = calendar = None
     clock = None if clock is None else clock.take(rows)
     if TREND in built_in and TREND in formula.regressors:
         if clock is None:
@@ -218,7 +226,6 @@ def learn(
         origin = clock.values[:1]
         table[TREND] = elapsed(clock.values, origin)
     if clock is not None and formula.looks_back:
-        owners = entities(frame, clock)
         owners = None if owners is None else owners.take(rows)
         calendar = Calendar.of(clock.values.unique())
         if formula.running and not clock.values.is_unique:
@@ -261,7 +268,8 @@ def _check_size(formula: Formula, table: pd.DataFrame) -> None:
             raise DataError(
                 f"{' by '.join(map(repr, used))} has {count} categories, such as "
                 f"{str(table[used[0]].iloc[0])!r}, and a regime can have at most "
-                f"{MAX_COEFFICIENTS} coefficients. Merge categories, or convert text to numbers."
+                f"{MAX_COEFFICIENTS} coefficients. Merge categories, convert text to numbers, "
+                "or name a panel's entities with group=."
             )
 
 

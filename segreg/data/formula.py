@@ -4,12 +4,13 @@ import ast
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import formulaic
 from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor, Term
 from formulaic.utils.code import sanitize_variable_names
 
 from segreg.errors import FormulaError
@@ -42,6 +43,23 @@ class Use:
 
 
 @dataclass(frozen=True, eq=False)
+class EntityTerm:
+    """A term such as ``C(firm):x``.
+
+    Attributes
+    ----------
+    rest
+        The term without the entity: ``x``, or the intercept for ``C(firm)``.
+    has_common
+        Whether the formula has ``rest`` as well.
+    """
+
+    text: str
+    rest: Any
+    has_common: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Formula:
     """A two-sided formula.
 
@@ -53,6 +71,9 @@ class Formula:
         A method that runs down the rows, blind to entities, as ``.shift()`` does.
     pooling
         A method that sums up all rows, as ``.mean()`` does, and would sum up new rows anew.
+    by_entity
+        The terms in which each entity has a coefficient of its own. ``parsed`` holds them
+        without the entity.
     """
 
     text: str
@@ -61,6 +82,7 @@ class Formula:
     looks_back: bool
     running: str | None
     pooling: str | None
+    by_entity: tuple[EntityTerm, ...] = ()
 
     @property
     def regressors(self) -> set[str]:
@@ -94,6 +116,36 @@ def _parse(text: str, columns: tuple[str, ...]) -> Formula:
             f"The formula {text!r} needs a response, one ~ and at least one term, "
             "as in 'y ~ x1 + x2' or 'y ~ 1'."
         )
+    return _describe(text, parsed)
+
+
+def factor_name(expression: str) -> str:
+    """Return the name inside ``C(name)``, and any other factor as it is."""
+    match = re.fullmatch(r"C\(\s*(`[^`]+`|\w+)\s*(,.*)?\)", expression.strip())
+    return (match[1] if match else expression).strip().strip("`")
+
+
+def take_out_entity(formula: Formula, entity: set[str], numeric: set[str]) -> Formula:
+    """Take the columns that name the ``entity`` out of the terms that have them all.
+
+    One that is ``numeric`` counts only inside ``C()``. No dummies are then built for them.
+    """
+    terms, found = [], []
+    for term in formula.parsed.rhs:
+        named = [f for f in term.factors if factor_name(f.expr) in entity and f.expr not in numeric]
+        if {factor_name(factor.expr) for factor in named} == entity:
+            others = [factor for factor in term.factors if factor not in named]
+            rest = Term(others or [Factor("1", eval_method="literal")])
+            found.append(EntityTerm(str(term), rest, rest in list(formula.parsed.rhs)))
+        terms.append(found[-1].rest if found and found[-1].text == str(term) else term)
+    if not found:
+        return formula
+    rhs = formulaic.SimpleFormula(list(dict.fromkeys(terms)))
+    described = _describe(formula.text, formulaic.Formula(lhs=formula.parsed.lhs, rhs=rhs))
+    return replace(described, by_entity=tuple(found))
+
+
+def _describe(text: str, parsed: Any) -> Formula:
     uses: list[Use] = []
     methods: set[str] = set()
     for number, term in [*((-1, term) for term in parsed.lhs), *enumerate(parsed.rhs)]:

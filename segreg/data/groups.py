@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from segreg.data.table import lookup
-from segreg.errors import OptionError
-from segreg.kernels.arrays import Ints
+from segreg.data.table import lookup, row_label
+from segreg.errors import DataError, OptionError
+from segreg.kernels.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,22 @@ class Groups:
         """Return the groups of some rows that have one, without the groups left empty."""
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Groups(codes, self.labels[used], self.source)
+
+    @property
+    def name(self) -> str:
+        """What the summary calls the groups."""
+        return ", ".join(map(str, self.source))
+
+    def read(self, frame: pd.DataFrame) -> Floats:
+        """Return the groups of new rows, with NaN where one is missing."""
+        new = read_groups(frame, list(self.source))
+        found = self.labels.get_indexer(new.labels)
+        if (found < 0).any():
+            raise DataError(
+                f"{self.name} has the value {row_label(new.labels, int(found.argmin()))}, which "
+                "the fit never saw, so its effects are unknown. Drop those rows."
+            )
+        return np.append(found, np.nan)[new.codes]
 
 
 def read_groups(frame: pd.DataFrame, group: object, argument: str = "group") -> Groups:

@@ -3,7 +3,7 @@
 import datetime
 import numbers
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from segreg.data.design import Design
 from segreg.data.table import row_label
 from segreg.errors import OptionError, between, whole
 from segreg.kernels.arrays import Ints
+from segreg.problem.effects import Effects
 from segreg.problem.structures import Segments
 
 _MONTHS = {"y": 12, "ys": 12, "ye": 12, "year": 12, "q": 3, "qs": 3, "qe": 3, "quarter": 3}
@@ -24,13 +25,16 @@ _SPANS = {"w": "W", "week": "W", "d": "D", "day": "D", "h": "h", "s": "s"}
 
 @dataclass(frozen=True)
 class MinSize:
-    """The least that a regime must hold: some rows, and perhaps a stretch of time."""
+    """The least that a regime must hold: some rows, and perhaps some dates or a stretch of time."""
 
     rows: int
     duration: Any = None
     spelling: str = ""
+    dates: int = 0
 
     def __str__(self) -> str:
+        if self.dates and not self.spelling:
+            return f"{self.dates:,} date{'s' * (self.dates != 1)}"
         return self.spelling or f"{self.rows:,} row{'s' * (self.rows != 1)}"
 
 
@@ -48,9 +52,39 @@ def read_min_size(min_size: object, design: Design, default: int) -> MinSize:
                 "one of dates. Give a number of rows."
             )
         return MinSize(q + 1, duration, str(min_size))
+    return MinSize(_count(min_size, n))
+
+
+def read_segment_size(
+    min_size: object, design: Design, effects: Effects | None, *, known: bool
+) -> MinSize:
+    """Read the ``min_size`` of segments, which in a panel counts dates."""
+    (n, q), own = design.x.shape, 0 if effects is None else int(effects.free.sum())
+    if not design.counts_dates:
+        if design.groups is not None and min_size is None and not known:
+            return MinSize(
+                max(default_rows(n, q), min(15 * n // 100, 30 * len(design.groups.labels)))
+            )
+        return read_min_size(min_size, design, q if known else default_rows(n, q))
+    dates = int(design.times.max()) + 1
+    if min_size is None:
+        usual = min(max(own + 1, 2, min(15 * dates // 100, max(30, 5 * q))), max(dates, own + 1))
+        return MinSize(q, dates=own + 1) if known else MinSize(q + 1, dates=usual)
+    if not isinstance(min_size, numbers.Real) or isinstance(min_size, np.timedelta64):
+        return replace(read_min_size(min_size, design, q), dates=own + 1)
+    count = _count(min_size, dates)
+    if count < own:
+        raise OptionError(
+            f"min_size={min_size} allows regimes with fewer dates than each entity's {own} "
+            f"coefficients. Use min_size>={own + 1}."
+        )
+    return MinSize(q, dates=count)
+
+
+def _count(min_size: object, total: int) -> int:
     if isinstance(min_size, numbers.Integral):
-        return MinSize(whole("min_size", min_size, 1))
-    return MinSize(max(int(between("min_size", min_size, 0, 1, open=True) * n + 1e-9), 1))
+        return whole("min_size", min_size, 1)
+    return max(int(between("min_size", min_size, 0, 1, open=True) * total + 1e-9), 1)
 
 
 def _read_duration(duration: Any) -> Any:
@@ -100,6 +134,10 @@ def free_segments(design: Design, min_size: MinSize) -> Segments:
     # Rows of weight 0 keep their place but tell nothing, so a regime needs q others.
     counted = np.concatenate(([0], np.cumsum(design.weights > 0)))[cuts]
     reach = np.searchsorted(cuts, cuts + min(min_size.rows, n + 1))
+    if min_size.dates:
+        reach = np.maximum(
+            reach, np.minimum(np.arange(len(cuts)) + min(min_size.dates, n + 1), len(cuts))
+        )
     if counted[-1] < n:
         reach = np.maximum(reach, np.searchsorted(counted, counted + q))
     if min_size.duration is not None:
@@ -141,6 +179,11 @@ def check_capacity(segments: Segments, k: int, min_size: MinSize, q: int) -> Non
     most, n = segments.capacity(k), int(segments.cuts[-1])
     if most == k:
         return
+    if k * min_size.dates > segments.units:
+        raise OptionError(
+            f"k={k} regimes of at least {min_size} need {k * min_size.dates:,} dates, but there "
+            f"are {segments.units:,}. Use {f'k<={most} or ' * (most > 0)}a smaller min_size."
+        )
     if most == 0:
         raise OptionError(
             f"A regime with {q} coefficients needs at least {min_size}, but there are {n:,} "

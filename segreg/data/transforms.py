@@ -42,8 +42,8 @@ class Timeline:
         if not slots.is_unique:
             raise DataError(
                 f"lag and diff are ambiguous, as {self._times[slots.duplicated().argmax()]} has "
-                "several rows. Add to the index the level that tells them apart, as in "
-                "df.set_index(['firm', 'date'])."
+                "several rows. Name their entity, as in group='firm', or add to the index the "
+                "level that tells them apart, as in df.set_index(['firm', 'date'])."
             )
         return slots, periods
 

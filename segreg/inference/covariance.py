@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from segreg.errors import DataError, OptionError, one_of, suggest, whole
+from segreg.inference.influence import Influence
 from segreg.inference.regimes import Regime
 from segreg.kernels.arrays import Floats, Ints
 
 DEFAULT = "prewhitened"
+CLUSTER = "cluster"
+BY_DATE = "hac-groupsum"
 _KEYWORDS = {
+    CLUSTER: ("use_correction",),
+    BY_DATE: ("maxlags",),
     DEFAULT: (),
     "nonrobust": ("pooled",),
     **dict.fromkeys(("HC0", "HC1", "HC2", "HC3"), ()),
@@ -47,16 +52,26 @@ class Spread:
 
 @dataclass(frozen=True)
 class Estimator:
-    """A ``cov_type`` with its ``cov_kwds``."""
+    """A ``cov_type`` with its ``cov_kwds``, and each row's group if it needs them."""
 
     name: str
     keywords: Mapping[str, Any]
+    groups: Ints | None = field(default=None, compare=False)
 
     @classmethod
-    def read(cls, cov_type: object, cov_kwds: object, times: Ints | None) -> "Estimator":
+    def read(
+        cls,
+        cov_type: object,
+        cov_kwds: object,
+        times: Ints | None,
+        groups: Ints | None = None,
+        *,
+        effects: bool = False,
+    ) -> "Estimator":
         """Check the user's arguments; ``times`` is None if the order of time is unknown."""
         spellings = {name.lower(): name for name in _KEYWORDS}
-        spelt = DEFAULT if cov_type is None else spellings.get(str(cov_type).lower(), cov_type)
+        usual = CLUSTER if effects or (groups is not None and groups.any()) else DEFAULT
+        spelt = usual if cov_type is None else spellings.get(str(cov_type).lower(), cov_type)
         name = one_of("cov_type", spelt, _KEYWORDS)
         if not isinstance(cov_kwds, Mapping | None):
             raise OptionError(f"cov_kwds={cov_kwds!r} must be a dict.")
@@ -64,12 +79,22 @@ class Estimator:
         for key in keywords.keys() - _KEYWORDS[name]:
             hint = suggest(key, _KEYWORDS[name]) if _KEYWORDS[name] else "It takes none."
             raise OptionError(f"cov_type={name!r} has no keyword {key!r}. {hint}")
-        if name == "HAC":
+        if name in (CLUSTER, BY_DATE) and groups is None:
+            raise OptionError(f"cov_type={name!r} needs the entities, as in group='firm'.")
+        if effects and name not in (CLUSTER, BY_DATE, "nonrobust"):
+            raise OptionError(
+                f"cov_type={name!r} does not go with entity effects. Use {CLUSTER!r}, "
+                f"{BY_DATE!r} or 'nonrobust'."
+            )
+        if name in ("HAC", BY_DATE):
             if "maxlags" not in keywords:
                 raise OptionError(
-                    "cov_type='HAC' needs a lag length, as in cov_kwds={'maxlags': 4}."
+                    f"cov_type={name!r} needs a lag length, as in cov_kwds={{'maxlags': 4}}."
                 )
             whole("maxlags", keywords["maxlags"], 0)
+        if name == BY_DATE and times is None:
+            raise DataError(f"cov_type={name!r} follows time. Put the dates in the index.")
+        if name == "HAC":
             if not callable(keywords.get("kernel")):
                 one_of("kernel", keywords.get("kernel", "bartlett"), ("bartlett", "uniform"))
             if times is None or times.max() + 1 < len(times):
@@ -77,11 +102,11 @@ class Estimator:
                     "cov_type='HAC' follows time, which needs one row per date, with the dates "
                     "in the index or in along=. The default cov_type allows repeated dates."
                 )
-        return cls(name, keywords)
+        return cls(name, keywords, groups if effects or name in (CLUSTER, BY_DATE) else None)
 
     def __str__(self) -> str:
-        if self.name == "HAC":
-            return f"HAC, {self.keywords['maxlags']} lags"
+        if self.name in ("HAC", BY_DATE):
+            return f"{self.name}, {self.keywords['maxlags']} lags"
         pooled = ", pooled" if self.keywords.get("pooled") else ""
         return "prewhitened HAC" if self.name == DEFAULT else self.name + pooled
 
@@ -103,9 +128,37 @@ class Estimator:
         estimates = self._in_basis(list(usable.values()), regimes) if usable else []
         for (j, regime), (matrix, df) in zip(usable.items(), estimates, strict=True):
             spreads[j] = Spread(regime.fit.root @ matrix @ regime.fit.root.T, df)
+            if math.isnan(df):
+                spreads[j] = Spread.unknown(q, "one group or date decides the fit")
         return [spreads[j] for j in range(len(regimes))]
 
+    def of_panel(self, influence: Influence, combinations: Floats) -> tuple[Floats, Floats]:
+        """Return the covariance of all coefficients, and the df of some combinations of them."""
+        owners, times, between = influence.owners, influence.times, influence.between
+        if self.name == CLUSTER:
+            corrected = bool(self.keywords.get("use_correction", True))
+            pulls = influence.pulls(
+                owners, 0 if between is None else len(between), corrected=corrected
+            )
+            pulls = pulls if between is None else pulls + between
+            return pulls.T @ pulls, influence.df(owners, combinations)
+        if self.name == BY_DATE:
+            from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+            lags, pulls = self.keywords["maxlags"], influence.pulls(times)
+            matrix = S_hac_simple(pulls, nlags=lags) + (
+                0 if between is None else between.T @ between
+            )
+            return matrix, influence.df(times, combinations) / (1 + 2 * lags / 3)
+        variance = influence.errors @ influence.errors / influence.spare
+        df = np.full(len(combinations), float(influence.spare))
+        return variance * influence.loadings @ influence.loadings.T, df
+
     def _in_basis(self, regimes: list[Regime], every: list[Regime]) -> list[tuple[Floats, float]]:
+        if self.groups is not None:
+            pulls = [regime.influence(self.groups) for regime in regimes]
+            found = [self.of_panel(each, np.eye(len(each.loadings))) for each in pulls]
+            return [(matrix, float(df.min())) for matrix, df in found]
         if self.name == DEFAULT:
             return _prewhitened(regimes)
         if self.keywords.get("pooled"):

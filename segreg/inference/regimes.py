@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from segreg.inference.influence import Influence
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Problem, Solution
 from segreg.search.least_squares import LeastSquares
@@ -48,6 +49,10 @@ class Regime:
         room = 1 - self.leverage
         typical = np.sqrt(residuals @ residuals / max(self.spare, 1))
         return np.where(room > 1e-8, residuals / np.sqrt(np.maximum(room, 1e-8)), typical)
+
+    def influence(self, groups: Ints) -> Influence:
+        """Return the rows' influence on the basis's coefficients; ``groups`` are of all rows."""
+        return Influence(self.basis.T, self.residuals, groups[self.rows], self.times, self.spare)
 
     def scores(self, errors: Floats) -> Floats:
         """Return each date's pull on the basis's coefficients, in time order."""

@@ -6,10 +6,19 @@ import numpy as np
 from scipy import linalg
 
 from segreg.inference.covariance import DEFAULT, Estimator, Spread
-from segreg.inference.regimes import split_regimes
+from segreg.inference.regimes import Regime, split_regimes
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Candidate, Problem, Solution
 from segreg.search.least_squares import LeastSquares
+
+
+def joint_regime(problem: Problem, solution: Solution, times: Ints, span: Floats) -> Regime:
+    """Return the one regression that holds all regimes, on the columns of ``span``."""
+    x = np.empty((len(problem.y), span.shape[1]))
+    for rows, block in zip(solution.members(), span.reshape(*solution.coef.shape, -1), strict=True):
+        x[rows] = problem.x[rows] @ block
+    one = replace(solution, claim=Candidate(0 * solution.labels, np.zeros((1, x.shape[1])), 0))
+    return split_regimes(replace(problem, x=x), one, times)[0]
 
 
 def joint_spread(
@@ -23,12 +32,8 @@ def joint_spread(
     """
     k, q = solution.coef.shape
     if estimator.name != DEFAULT:
-        x = np.empty((len(problem.y), span.shape[1]))
-        for rows, block in zip(solution.members(), span.reshape(k, q, -1), strict=True):
-            x[rows] = problem.x[rows] @ block
-        one = replace(solution, claim=Candidate(0 * solution.labels, np.zeros((1, x.shape[1])), 0))
-        regime = split_regimes(replace(problem, x=x), one, times)
-        spread = estimator.estimate(regime, problem.resolution)[0]
+        regime = joint_regime(problem, solution, times, span)
+        spread = estimator.estimate([regime], problem.resolution)[0]
         return replace(spread, covariance=span @ spread.covariance @ span.T)
     regimes = split_regimes(problem, solution, times)
     spreads = estimator.estimate(regimes, problem.resolution)
