@@ -53,7 +53,7 @@ def simulate(rng, firms, dates, noise="independent", slopes=(1.0,)):
 
 
 def enumerate_dummies(df, size):
-    """Return the least loss of three regimes with fixed effects, demeaning afresh for each split."""
+    """Return the least loss of three regimes with fixed effects, demeaning anew for each split."""
     dates, firm, best = df["date"].to_numpy(), df["firm"].to_numpy(), np.inf
     x, counts = df["x"].to_numpy(), np.bincount(firm)
     for a, b in combinations(range(size, dates.max() + 2 - size), 2):
@@ -110,46 +110,48 @@ def choice(trials=20):
     publish("panel-choice", rows)
 
 
-def coverage(trials=200):
-    rng, rows = np.random.default_rng(32), []
-    cases = [(firms, noise, None) for noise in (NOISES[1], NOISES[4]) for firms in (3, 5, 10, 50)]
-    for firms, noise, cov_type in [*cases, (50, NOISES[2], None), (50, NOISES[2], "hac-groupsum")]:
-        row = {"Errors": noise, "Entities": firms, "cov_type": cov_type or "cluster"}
-        options = {"cov_type": cov_type, "cov_kwds": cov_type and {"maxlags": 3}, "threads": 1}
-        for name in ("pooled", "fixed effects", "effects and slopes per regime"):
-            hits = []
-            for _ in range(trials):
-                df = simulate(rng, firms, 30, noise, (1, 2))
-                res = segreg.fit(df, k=2, **MODELS[name], **options, **PANEL)
-                table, change = res.conf_int(), res.changes().iloc[1]
-                ends = [table.loc["Intercept[1]"], table.loc["x[1]"], change[["lower", "upper"]]]
-                hits.append(
-                    [
-                        np.nan if np.isnan(low) else low <= truth <= high
-                        for (low, high), truth in zip(ends, (0, 2, 1), strict=True)
-                    ]
-                )
-            row[name] = " / ".join(f"{100 * each:.0f}" for each in np.nanmean(hits, axis=0))
-        rows.append(row)
-    publish("panel-coverage", rows)
+COVERAGE = [(firms, noise, None) for noise in (NOISES[1], NOISES[4]) for firms in (3, 5, 10, 50)]
+COVERAGE += [(50, NOISES[2], None), (50, NOISES[2], 3)]
 
 
-def tests(trials=100):
+def coverage_row(firms, noise, lags, trials=200):
+    rng = np.random.default_rng([32, firms])
+    row = {"Errors": noise, "Entities": firms, "maxlags": lags or "none"}
+    options = {"cov_kwds": lags and {"maxlags": lags}, "threads": 1}
+    for name in ("pooled", "fixed effects", "effects and slopes per regime"):
+        ends = []
+        for _ in range(trials):
+            df = simulate(rng, firms, 30, noise, (1, 2))
+            res = segreg.fit(df, k=2, **MODELS[name], **options, **PANEL)
+            change = res.changes()[["lower", "upper"]].to_numpy()[1]
+            ends.append([*res.conf_int().to_numpy()[2:], change])
+        low, high = np.transpose(ends, (2, 0, 1))
+        hits = ((low <= [0, 2, 1]) & (high >= [0, 2, 1])).sum(axis=0) / np.isfinite(low).sum(axis=0)
+        row[name] = " / ".join(f"{100 * each:.0f}" for each in hits)
+    return row
+
+
+def coverage():
+    publish("panel-coverage", [coverage_row(*case) for case in COVERAGE])
+
+
+def inference(trials=100):
     rng, rows = np.random.default_rng(33), []
     for noise in NOISES:
         rejected = covered = 0
         for _ in range(trials):
             res = segreg.fit(simulate(rng, 15, 60, noise), "y ~ x", 1, threads=1, **PANEL)
-            rejected += (
+            rejected += "unbalanced" not in noise and (
                 res.break_tests(tests="supF", max_breaks=1, draws=99)["pvalue"].iloc[0] <= 0.05
             )
             res = segreg.fit(simulate(rng, 15, 60, noise, (1, 1.5)), "y ~ x", 2, threads=1, **PANEL)
             covered += res.break_conf_int().eval("lower <= 30 <= upper").iloc[0]
         shares = [f"{100 * count / trials:.0f}%" for count in (rejected, covered)]
-        rows.append({"Errors": noise, "supF(1) rejects": shares[0], "Interval covers": shares[1]})
+        size = "refused" if "unbalanced" in noise else shares[0]
+        rows.append({"Errors": noise, "supF(1) rejects": size, "Interval covers": shares[1]})
     publish("panel-tests", rows)
 
 
 if __name__ == "__main__":
     for study in sys.argv[1:] or ["speed"]:
-        {"speed": speed, "choice": choice, "coverage": coverage, "tests": tests}[study]()
+        {"speed": speed, "choice": choice, "coverage": coverage, "tests": inference}[study]()

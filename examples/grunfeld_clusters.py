@@ -1,4 +1,4 @@
-"""Which of eleven US firms invest alike? Grunfeld's panel, with whole firms sorted into clusters."""
+"""Which of eleven US firms invest alike? Grunfeld's panel, with whole firms in each cluster."""
 
 from statsmodels.datasets import grunfeld
 

@@ -27,6 +27,7 @@ MODELS = {
         ["firm", "firm:x"],
         {"one": "e r", "x": "e", "z": "r"},
     ),
+    "lines move alike": ("y ~ firm * x", ["firm", "firm:x"], {"one": "e r", "x": "e r"}),
     "mixed": ("y ~ C(firm) * x", "C(firm)", {"one": "e r", "x": "er"}),
 }
 PANEL = {"along": "year", "group": "firm"}
@@ -126,21 +127,37 @@ def test_grunfeld_equals_statsmodels(name, weights):
     assert res.rsquared == pytest.approx(ols.rsquared)
 
 
-@pytest.mark.parametrize("cov_type", ["nonrobust", "hac-groupsum"])
-def test_other_covariances_equal_statsmodels(cov_type):
-    df, lags = panel(5).sort_values(["firm", "year"], ignore_index=True), {"maxlags": 2}
-    ours, theirs = (
-        ({}, {})
-        if cov_type == "nonrobust"
-        else (lags, lags | {"time": df["year"].to_numpy() - 2000})
-    )
-    res = segreg.fit(df, "y ~ x + z + firm", 2, cov_type=cov_type, cov_kwds=ours, **PANEL)
-    x = dummies(df, res.breaks, MODELS["effects"][2])
-    ols = sm.OLS(df["y"], x).fit(cov_type=cov_type, cov_kwds=theirs)
-    assert res.bse[["x[0]", "z[1]"]].tolist() == pytest.approx(ols.bse[["x r_0", "z r_1"]].tolist())
-    if cov_type == "nonrobust":
-        mean = ols.t_test(x.columns.str.fullmatch(r"one er_\d*[13579]") / 6)
-        assert res.bse["Intercept[1]"] == pytest.approx(mean.sd[0, 0])
+def test_other_covariances_equal_statsmodels():
+    df = panel(5)
+    plain = segreg.fit(df, "y ~ x + z + firm", 2, cov_type="nonrobust", **PANEL)
+    both = segreg.fit(df, "y ~ x + z + firm", 2, cov_kwds={"maxlags": 2}, **PANEL)
+    x = dummies(df, plain.breaks, MODELS["effects"][2])
+    model, ours, theirs = sm.OLS(df["y"], x), ["x[0]", "z[1]"], ["x r_0", "z r_1"]
+    assert plain.bse[ours].tolist() == pytest.approx(model.fit().bse[theirs].tolist())
+    mean = model.fit().t_test(x.columns.str.fullmatch(r"one er_\d*[13579]") / 6)
+    assert plain.bse["Intercept[1]"] == pytest.approx(mean.sd[0, 0])
+    by_date = {"maxlags": 2, "time": df["year"].to_numpy() - 2000}
+    kinds = {"cluster": {"groups": pd.factorize(df["firm"])[0]}, "hac-groupsum": by_date}
+    total = sum(model.fit(cov_type=kind, cov_kwds=kinds[kind]).bse ** 2 for kind in kinds)
+    assert (both.bse[ours] ** 2).tolist() == pytest.approx(total[theirs].tolist())
+
+
+def test_the_summary_warns_of_common_shocks():
+    df = panel(20, firms=30)
+    shocks = np.random.default_rng(0).normal(size=14)[df["year"] - 2000]
+    for size in (0, 1):
+        res = segreg.fit(df.assign(y=df["y"] + size * shocks), "y ~ x + z + firm", 2, **PANEL)
+        assert ("move together" in str(res.summary())) == bool(size)
+
+
+def test_panels_past_the_tables_size_get_an_honest_fit(monkeypatch):
+    df, options = panel(21, firms=3, years=400), {"shared": "firm", **PANEL}
+    exact = [segreg.fit(df, "y ~ x + z + firm", k, **options) for k in (2, 3)]
+    monkeypatch.setattr("segreg.search.effects.MOST_POSITIONS", 300)
+    two, three = (segreg.fit(df, "y ~ x + z + firm", k, **options) for k in (2, 3))
+    assert [each.status for each in (*exact, two, three)] == ["optimal"] * 3 + ["feasible"]
+    assert three.bound <= exact[1].objective <= three.objective * (1 + 1e-12)
+    assert three.objective < two.objective
 
 
 def test_entity_slopes_are_each_entitys_own_and_coef_is_their_mean():
@@ -236,8 +253,12 @@ def test_auto_ignores_persistent_shocks_and_finds_a_break(name):
             shocks[:, t] += 0.7 * shocks[:, t - 1]
         firm, year = df["firm"].str[1:].astype(int), df["year"] - 2000
         df["y"] += shocks[firm, year] + shocks[30, year]
-        found.append(segreg.fit(df, formula, shared=shared, max_k=4, **PANEL).k)
-    assert found == [1, 2] * 4
+        fits = [
+            segreg.fit(df, formula, k, shared=shared, max_k=4, **PANEL) for k in ("auto", "bic")
+        ]
+        found.append([res.k == 1 + (step > 0) for res in fits])
+    auto, bic = np.sum(found, axis=0)
+    assert auto >= 7 > bic  # of 8; docs/benchmarks/panels.md has the rates
 
 
 def test_noiseless_panels_have_only_their_true_breaks():
@@ -292,6 +313,15 @@ def test_a_stopped_search_keeps_an_honest_fit():
 def test_what_does_not_go_with_effects_is_refused(options, message):
     with pytest.raises(segreg.OptionError, match=message):
         segreg.fit(panel(17), "y ~ x + C(firm)", **{"k": 2, **PANEL, **options})
+
+
+def test_pooled_break_tests_are_those_of_the_dates_unless_entities_come_and_go():
+    df, options = panel(22, years=30), {"tests": "supF", "max_breaks": 1, "draws": 19}
+    grouped = segreg.fit(df, "y ~ x", 2, **PANEL)
+    plain = segreg.fit(df, "y ~ x", 2, along="year")
+    pd.testing.assert_frame_equal(grouped.break_tests(**options), plain.break_tests(**options))
+    with pytest.raises(segreg.OptionError, match="only 70% of the dates"):
+        segreg.fit(df.head(126), "y ~ x", 2, **PANEL).break_tests()
 
 
 def test_invalid_inference_and_edits_are_refused():

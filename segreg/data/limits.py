@@ -56,7 +56,8 @@ def _columns(design: Design, name: object, argument: str) -> list[int]:
     bare = [re.sub(r"(?<=[\w)])\[[^\]]*\]", "", term).replace(" ", "") for term in terms]
     found = [i for i, term in enumerate(bare) if term == str(name).replace(" ", "").strip("`")]
     if not found:
-        raise OptionError(f"{argument} names {name!r}, which is not a term. {suggest(name, terms)}")
+        known = [*terms, *(term.text for term in design.encoder.formula.by_entity)]
+        raise OptionError(f"{argument} names {name!r}, which is not a term. {suggest(name, known)}")
     return found
 
 

@@ -14,10 +14,8 @@ from segreg.kernels.arrays import Floats, Ints
 
 DEFAULT = "prewhitened"
 CLUSTER = "cluster"
-BY_DATE = "hac-groupsum"
 _KEYWORDS = {
-    CLUSTER: ("use_correction",),
-    BY_DATE: ("maxlags",),
+    CLUSTER: ("use_correction", "maxlags"),
     DEFAULT: (),
     "nonrobust": ("pooled",),
     **dict.fromkeys(("HC0", "HC1", "HC2", "HC3"), ()),
@@ -79,22 +77,23 @@ class Estimator:
         for key in keywords.keys() - _KEYWORDS[name]:
             hint = suggest(key, _KEYWORDS[name]) if _KEYWORDS[name] else "It takes none."
             raise OptionError(f"cov_type={name!r} has no keyword {key!r}. {hint}")
-        if name in (CLUSTER, BY_DATE) and groups is None:
+        if name == CLUSTER and groups is None:
             raise OptionError(f"cov_type={name!r} needs the entities, as in group='firm'.")
-        if effects and name not in (CLUSTER, BY_DATE, "nonrobust"):
+        if effects and name not in (CLUSTER, "nonrobust"):
             raise OptionError(
-                f"cov_type={name!r} does not go with entity effects. Use {CLUSTER!r}, "
-                f"{BY_DATE!r} or 'nonrobust'."
+                f"cov_type={name!r} does not go with entity effects. Use 'cluster' or 'nonrobust'."
             )
-        if name in ("HAC", BY_DATE):
+        if "maxlags" in keywords:
+            whole("maxlags", keywords["maxlags"], 0)
+            if name == CLUSTER and times is None:
+                raise DataError(
+                    "maxlags follows time, so the dates must be in the index or along=."
+                )
+        if name == "HAC":
             if "maxlags" not in keywords:
                 raise OptionError(
-                    f"cov_type={name!r} needs a lag length, as in cov_kwds={{'maxlags': 4}}."
+                    "cov_type='HAC' needs a lag length, as in cov_kwds={'maxlags': 4}."
                 )
-            whole("maxlags", keywords["maxlags"], 0)
-        if name == BY_DATE and times is None:
-            raise DataError(f"cov_type={name!r} follows time. Put the dates in the index.")
-        if name == "HAC":
             if not callable(keywords.get("kernel")):
                 one_of("kernel", keywords.get("kernel", "bartlett"), ("bartlett", "uniform"))
             if times is None or times.max() + 1 < len(times):
@@ -102,10 +101,10 @@ class Estimator:
                     "cov_type='HAC' follows time, which needs one row per date, with the dates "
                     "in the index or in along=. The default cov_type allows repeated dates."
                 )
-        return cls(name, keywords, groups if effects or name in (CLUSTER, BY_DATE) else None)
+        return cls(name, keywords, groups if effects or name == CLUSTER else None)
 
     def __str__(self) -> str:
-        if self.name in ("HAC", BY_DATE):
+        if "maxlags" in self.keywords:
             return f"{self.name}, {self.keywords['maxlags']} lags"
         pooled = ", pooled" if self.keywords.get("pooled") else ""
         return "prewhitened HAC" if self.name == DEFAULT else self.name + pooled
@@ -134,25 +133,22 @@ class Estimator:
 
     def of_panel(self, influence: Influence, combinations: Floats) -> tuple[Floats, Floats]:
         """Return the covariance of all coefficients, and the df of some combinations of them."""
+        if self.name != CLUSTER:
+            variance = influence.errors @ influence.errors / influence.spare
+            df = np.full(len(combinations), float(influence.spare))
+            return variance * influence.loadings @ influence.loadings.T, df
         owners, times, between = influence.owners, influence.times, influence.between
-        if self.name == CLUSTER:
-            corrected = bool(self.keywords.get("use_correction", True))
-            pulls = influence.pulls(
-                owners, 0 if between is None else len(between), corrected=corrected
-            )
-            pulls = pulls if between is None else pulls + between
-            return pulls.T @ pulls, influence.df(owners, combinations)
-        if self.name == BY_DATE:
-            from statsmodels.stats.sandwich_covariance import S_hac_simple
+        corrected = bool(self.keywords.get("use_correction", True))
+        pulls = influence.pulls(owners, 0 if between is None else len(between), corrected=corrected)
+        pulls = pulls if between is None else pulls + between
+        matrix, df = pulls.T @ pulls, influence.df(owners, combinations)
+        if (lags := self.keywords.get("maxlags")) is None:
+            return matrix, df
+        from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-            lags, pulls = self.keywords["maxlags"], influence.pulls(times)
-            matrix = S_hac_simple(pulls, nlags=lags) + (
-                0 if between is None else between.T @ between
-            )
-            return matrix, influence.df(times, combinations) / (1 + 2 * lags / 3)
-        variance = influence.errors @ influence.errors / influence.spare
-        df = np.full(len(combinations), float(influence.spare))
-        return variance * influence.loadings @ influence.loadings.T, df
+        by_date = S_hac_simple(influence.pulls(times, corrected=corrected), nlags=lags)
+        by_date_df = influence.df(times, combinations) / (1 + 2 * lags / 3)
+        return matrix + by_date, np.minimum(df, np.maximum(by_date_df, 1))
 
     def _in_basis(self, regimes: list[Regime], every: list[Regime]) -> list[tuple[Floats, float]]:
         if self.groups is not None:

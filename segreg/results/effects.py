@@ -146,8 +146,13 @@ class EffectsResults(PanelResults):
 
     def _notes(self) -> list[str]:
         own = ", ".join(self.coef.columns[self._problem.effects.own][:8])
+        uses = self._design.encoder.formula.uses
+        responses = {use.name for use in uses if use.term < 0}
+        dynamic = any(use.term >= 0 and use.name in responses for use in uses)
+        bias = "With entity effects, a lagged response is biased by about 1 / the number of dates."
         return [
             *super()._notes(),
+            *[bias] * dynamic,
             f"Shown as the mean over entities, which entity_coef lists: {own}.",
             "No break tests or intervals: none are known to be valid with entity effects.",
         ]

@@ -10,14 +10,17 @@ import pandas as pd
 from scipy import linalg, special
 
 from segreg.data.groups import Groups
-from segreg.errors import between
-from segreg.inference.covariance import BY_DATE, CLUSTER, DEFAULT, Spread
+from segreg.errors import OptionError, between
+from segreg.inference.break_tests import Tester
+from segreg.inference.covariance import CLUSTER, DEFAULT, Spread
 from segreg.inference.influence import Influence
+from segreg.inference.sample import Sample
 from segreg.inference.shared import joint_regime
 from segreg.kernels.arrays import Floats
 from segreg.results.segments import SegmentResults
 
 _FEW_ENTITIES = 10
+_NEARLY_BALANCED = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +76,23 @@ class PanelResults(SegmentResults):
         levels = [self.breaks.to_flat_index()[later // q - 1], self.coef.columns[later % q]]
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays(levels, names=["break", "term"]))
 
+    def _test(
+        self, tester: Tester, sample: Sample, trimming: float, most: int, tests: tuple[str, ...]
+    ) -> pd.DataFrame:
+        if self._design.counts_dates and self._filled < _NEARLY_BALANCED:
+            raise OptionError(
+                f"Entities have rows on only {self._filled:.0%} of the dates, and their coming "
+                "and going would pass for a break. Use k='auto', changes() or a balanced part."
+            )
+        return super()._test(tester, sample, trimming, most, tests)
+
+    @cached_property
+    def _filled(self) -> float:
+        """The share of the pairs of an entity and a date that have a row."""
+        times, groups = self._design.times, self._groups
+        cells = len(groups.labels) * (int(times.max()) + 1)
+        return len(pd.unique(times * len(groups.labels) + groups.codes)) / cells
+
     def _spreads_for(self, cov_type: object, cov_kwds: object) -> list[Spread]:
         # How well a break is placed depends on the noise of dates, which entities do not tell.
         by_dates = cov_type is None and not cov_kwds and self._estimator.groups is not None
@@ -120,20 +140,23 @@ class PanelResults(SegmentResults):
         count, dates = len(groups.labels), int(self._design.times.max()) + 1
         panel = {"Entities": f"{count:,} ({groups.name})"}
         if self._design.timed:
-            panel["Dates"] = f"{dates:,}" + " (unbalanced)" * (self.nobs < count * dates)
+            panel["Dates"] = f"{dates:,}" + " (unbalanced)" * (self._filled < 1)
         if self._estimator.name == CLUSTER:
-            facts["Covariance"] = f"clustered by {groups.name}"
+            lags = self._estimator.keywords.get("maxlags")
+            also = "" if lags is None else f" and date, {lags} lags"
+            facts["Covariance"] = f"clustered by {groups.name}{also}"
         return "Panel Break Regression Results", panel | facts
 
     def _notes(self) -> list[str]:
         notes = super()._notes()
         if self._estimator.groups is None or self._panel_uncertainty[2] is not None:
             return notes
+        by_date = "maxlags" in self._estimator.keywords
         df = self._flat(np.where(self._identified.ravel(), self._df, np.inf))
         if lone := ", ".join(df.index[df.isna()][:8]):
-            what = "date" if self._estimator.name == BY_DATE else "entity"
+            what = "entity or date" if by_date else "entity"
             notes.append(f"No standard errors where one {what} decides the estimate: {lone}.")
-        if self._estimator.name != CLUSTER:
+        if self._estimator.name != CLUSTER or by_date:
             return notes
         if df.min() + 1 < _FEW_ENTITIES:
             notes.append(
@@ -142,8 +165,8 @@ class PanelResults(SegmentResults):
             )
         if self._has_common_shocks():
             notes.append(
-                "Residuals of one date move together, which errors clustered by entity leave out. "
-                f"Use cov_type={BY_DATE!r}, or shared dummies for the dates."
+                "Residuals of one date move together, so errors clustered by entity are too "
+                "small, most of all the intercept's. cov_kwds={'maxlags': 3} clusters by date too."
             )
         return notes
 

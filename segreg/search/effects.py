@@ -97,17 +97,21 @@ class EffectsSearch:
         ks = [k for k in self.costs if 1 < k < self._units]
         for k in self.costs.keys() - ks:
             self._try(self.breaks[k])
-        if not ks:
-            return {}
-        work = self._source.work(self._units)
-        exact = self._units <= MOST_POSITIONS and work < self._effort
-        if self._units > 4 * _GRID and (work > 0.5 * SECOND or not exact):
-            self._scout(ks, closely=not exact)  # so that a clock finds a good fit to keep
-        if self._units > 4 * _GRID and not exact:
-            return {}
-        rankings = self._rank(np.arange(self._units + 1), ks)
-        for k in ks:
-            self._advance(k, rankings[k])
+        rankings: dict[int, Ranking] = {}
+        several = [k for k in ks if k > 2]
+        if 2 in ks:
+            bounds = self._source.single_breaks()
+            order = np.argsort(bounds, kind="stable")
+            rankings[2] = zip(bounds[order].tolist(), order[:, None], strict=True)
+            self._advance(2, rankings[2])
+        work, long = self._source.work(self._units), self._units > 4 * _GRID
+        exact = not long or (self._units <= MOST_POSITIONS and work < self._effort)
+        if several and long and (work > 0.5 * SECOND or not exact):
+            self._scout(several, closely=not exact)  # so that a clock finds a good fit to keep
+        if several and exact:
+            for k, ranking in self._rank(np.arange(self._units + 1), several).items():
+                rankings[k] = ranking
+                self._advance(k, ranking)
         return rankings
 
     def _scout(self, ks: list[int], *, closely: bool) -> None:

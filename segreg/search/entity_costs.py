@@ -60,31 +60,41 @@ class EntityCosts:
 
     def table(self, positions: Ints) -> tuple[Floats, float]:
         """Return the cost from each of these units to each, and what every split adds to them."""
-        (data, offset), edges, p, width = self._relaxed, self._cuts[positions], self._p, self._width
+        (data, offset), edges = self._relaxed, self._cuts[positions]
         table = np.full((len(positions), len(positions)), np.inf)
-        slots = np.cumsum([0, *(width + 1 - np.arange(width - 1))])
-        stride = int(0.05 * SECOND / STARTS / self._pair_work) + 1
 
         def fill(first: int) -> None:
-            starts = np.resize(edges[first : first + STARTS], STARTS)
-            own = np.zeros((self._entities, slots[p], STARTS))
-            common, work = (
-                np.zeros((slots[-1] - slots[p] + 1, STARTS)),
-                np.zeros((width + 4, STARTS)),
-            )
-            marks = np.arange(edges[first], edges[-1], stride)
-            ends = np.union1d(edges[first:], marks)
-            costs, steps = np.empty((len(ends), STARTS)), np.searchsorted(ends, [*marks, ends[-1]])
-            for a, b in pairwise(steps):
-                self._budget.spend(0)
-                extend(data, p, starts, ends[a : b + 1], own, common, work, costs[a + 1 :])
             block = table[first : first + STARTS, first + 1 :]
-            block[:] = costs[np.searchsorted(ends, edges[first + 1 :])].T[: len(block)]
+            block[:] = self._running(data, edges[first:])[: len(block)]
 
         firsts = range(0, len(positions) - 1, STARTS)
         self._budget.map_counted(fill, firsts, self.work(len(positions)) / len(firsts))
         table[self._problem.segments.reach[positions, None] > positions] = np.inf
         return table, offset
+
+    def single_breaks(self) -> Floats:
+        """Return the bound for one break at each unit, which needs no table."""
+        (data, offset), cuts, segments = self._relaxed, self._cuts, self._problem.segments
+        self._budget.spend(4 * self.work(0))
+        backwards = Owned(*(each[::-1].copy() for each in data))
+        before = np.append(np.inf, self._running(data, cuts)[0])
+        after = np.append(self._running(backwards, cuts[-1] - cuts[::-1])[0, ::-1], np.inf)
+        allowed = (np.arange(len(cuts)) >= segments.reach[0]) & (segments.reach < len(cuts))
+        return np.where(allowed, offset + before + after, np.inf)
+
+    def _running(self, data: Owned, edges: Ints) -> Floats:
+        """Return the costs from each of the first ``STARTS`` edges to each edge but the first."""
+        p, width, starts = self._p, self._width, np.resize(edges[:STARTS], STARTS)
+        slots = np.cumsum([0, *(width + 1 - np.arange(width - 1))])
+        own = np.zeros((self._entities, slots[p], STARTS))
+        common, work = np.zeros((slots[-1] - slots[p] + 1, STARTS)), np.zeros((width + 4, STARTS))
+        marks = np.arange(edges[0], edges[-1], int(0.05 * SECOND / STARTS / self._pair_work) + 1)
+        ends = np.union1d(edges, marks)
+        costs = np.empty((len(ends), STARTS))
+        for a, b in pairwise(np.searchsorted(ends, [*marks, ends[-1]])):
+            self._budget.spend(0)
+            extend(data, p, starts, ends[a : b + 1], own, common, work, costs[a + 1 :])
+        return costs[np.searchsorted(ends, edges[1:])].T
 
     @property
     def _pair_work(self) -> float:
