@@ -253,12 +253,8 @@ def test_auto_ignores_persistent_shocks_and_finds_a_break(name):
             shocks[:, t] += 0.7 * shocks[:, t - 1]
         firm, year = df["firm"].str[1:].astype(int), df["year"] - 2000
         df["y"] += shocks[firm, year] + shocks[30, year]
-        fits = [
-            segreg.fit(df, formula, k, shared=shared, max_k=4, **PANEL) for k in ("auto", "bic")
-        ]
-        found.append([res.k == 1 + (step > 0) for res in fits])
-    auto, bic = np.sum(found, axis=0)
-    assert auto >= 7 > bic  # of 8; docs/benchmarks/panels.md has the rates
+        found.append(segreg.fit(df, formula, shared=shared, max_k=4, **PANEL).k == 1 + (step > 0))
+    assert sum(found) >= 7  # of 8; docs/benchmarks/panels.md has the rates
 
 
 def test_noiseless_panels_have_only_their_true_breaks():

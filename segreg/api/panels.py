@@ -6,6 +6,7 @@ from segreg.data.design import Design
 from segreg.errors import OptionError
 from segreg.problem.effects import Effects, EffectsProblem
 from segreg.problem.problem import Problem
+from segreg.problem.structures import Segments
 
 
 def refuse_effects(design: Design, what: str) -> None:
@@ -13,7 +14,7 @@ def refuse_effects(design: Design, what: str) -> None:
     if terms := design.encoder.formula.by_entity:
         raise OptionError(
             f"{what} cannot go with {terms[0].text}, since entity effects are absorbed only in "
-            "plain least squares. Take that term out, or leave out group= to fit it as dummies."
+            "least-squares segments. Take that term out, or leave out group= to fit it as dummies."
         )
 
 
@@ -23,6 +24,8 @@ def with_effects(
     """Return the problem with entity effects, if they go with the rest of it."""
     if not problem.loss.is_squares:
         refuse_effects(design, f"The loss {problem.loss.name}")
+    if type(problem.structure) is not Segments:
+        refuse_effects(design, "This structure")
     if bounds:
         refuse_effects(design, "coef_bounds")
     if k == "sequential":

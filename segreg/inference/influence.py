@@ -35,7 +35,7 @@ class Influence:
 
     def pulls(self, codes: Ints, count: int = 0, *, corrected: bool = True) -> Floats:
         """Return the pull of each group of rows, with statsmodels' correction for few groups."""
-        groups = np.count_nonzero(np.bincount(codes))
+        groups = int(np.count_nonzero(np.bincount(codes)))
         factor = groups / max(groups - 1, 1) * (len(codes) - 1) / self.spare if corrected else 1.0
         sums = [np.bincount(codes, each * self.errors, count) for each in self.loadings]
         return np.column_stack(sums) * factor**0.5
@@ -48,7 +48,7 @@ class Influence:
         mean over entities, that error shows in their differences.
         """
         shares = np.array([np.bincount(codes, (row @ self.loadings) ** 2) for row in combinations])
-        shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+        shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
         df = 1 / np.maximum((shares**2).sum(axis=1), 1e-300) - 1
         if self.between is not None:
             df = np.where((self.between @ combinations.T).any(axis=0), np.maximum(df, 1), df)

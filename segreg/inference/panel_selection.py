@@ -132,7 +132,7 @@ class Evidence:
     def score(self, k: int, residuals: Floats) -> float:
         """Return the criterion of the next k; lower is better."""
         (series, rest), own, dates = self._split(residuals), self._own, int(self._live[0].sum())
-        spare = max(np.count_nonzero(self._sizes) - int(self._live.sum()), 0)
+        spare = max(int(np.count_nonzero(self._sizes)) - int(self._live.sum()), 0)
         typical = self._whitened(rest) / spare if spare else 0.0
         fits = [
             there.sum() * math.log(_innovations(values[there]) + _PRIOR * typical + self._floor)
@@ -152,9 +152,10 @@ class Evidence:
 
     def _split(self, residuals: Floats) -> tuple[list[Floats], Floats]:
         """Return the series along each direction, and the rest by entity and date."""
-        rest, series = residuals * self._roots, []
+        rest = residuals * self._roots
+        series: list[Floats] = []
         for direction in self._basis:
-            series.append(np.bincount(self._times, direction * rest))
+            series.append(np.bincount(self._times, direction * rest).astype(float))
             rest = rest - direction * series[-1][self._times]
         return series, np.bincount(self._cells, rest) / np.sqrt(np.maximum(self._sizes, 1))
 

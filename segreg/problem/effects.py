@@ -49,7 +49,7 @@ class Layout:
         fixed = (self.own == self.own[0]).all(axis=0)
         for places in (self.own[0, fixed], *self.own[:, ~fixed]):
             live = [column for column in places if column >= 0 and known[:, column].any()]
-            complete = known[:, live].all(axis=1)
+            complete = np.asarray(known[:, live].all(axis=1))
             shares[:, live] = complete[:, None] / max(complete.sum(), 1)
         return shares
 

@@ -94,7 +94,7 @@ class EffectsResults(PanelResults):
     @property
     def _identified(self) -> Bools:
         fit, layout = self._fit, self._layout
-        return layout.spread(~layout.shares(fit).any(axis=0), fit.common_pivots[:-1] == 0) == 0
+        return layout.spread(layout.shares(fit).sum(axis=0) == 0, fit.common_pivots[:-1] == 0) == 0
 
     def _why_no_inference(self) -> str | None:
         return None

@@ -76,7 +76,7 @@ class EntityCosts:
         """Return the bound for one break at each unit, which needs no table."""
         (data, offset), cuts, segments = self._relaxed, self._cuts, self._problem.segments
         self._budget.spend(4 * self.work(0))
-        backwards = Owned(*(each[::-1].copy() for each in data))
+        backwards = Owned._make(each[::-1].copy() for each in data)
         before = np.append(np.inf, self._running(data, cuts)[0])
         after = np.append(self._running(backwards, cuts[-1] - cuts[::-1])[0, ::-1], np.inf)
         allowed = (np.arange(len(cuts)) >= segments.reach[0]) & (segments.reach < len(cuts))
@@ -101,7 +101,7 @@ class EntityCosts:
         return 0.5 * self._width + 0.2 * self._width**2
 
     def _shorten(self, start: int, stop: int) -> Owned:
-        rows, weights, owners = (each[start:stop] for each in self._data)
+        rows, weights, owners = Owned._make(each[start:stop] for each in self._data)
         self._unpaid += 1e5 + len(rows) * row_work(self._width)
         short = Absorbed.of(rows, weights, owners, self._entities, self._p).stand_ins()
         return short._replace(rows=short.rows[:, [*np.argsort(self._order), -1]])
