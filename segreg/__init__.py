@@ -18,6 +18,8 @@ from segreg.problem.catalogue import OWA, Centdian, KCentrum, Quantile, Trimmed,
 from segreg.problem.norms import BlockNorm, LpNorm
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
+from segreg.results.effects import EffectsResults
+from segreg.results.panels import PanelResults
 from segreg.results.segments import SegmentResults
 
 __version__ = "0.1.0"
@@ -29,12 +31,14 @@ __all__ = [
     "Centdian",
     "ClusterResults",
     "DataError",
+    "EffectsResults",
     "FormulaError",
     "InfeasibleError",
     "KCentrum",
     "LpNorm",
     "Model",
     "OptionError",
+    "PanelResults",
     "Quantile",
     "Results",
     "RowOrderWarning",

@@ -68,6 +68,7 @@ def fit(
     min_size
         The shortest regime: rows, a share of them, or a duration such as ``"90D"``. By
         default 15% of the rows, but no more than 30 rows or 5 per coefficient; 1 for clusters.
+        In a panel it counts dates.
     max_k
         The most regimes that a rule may choose.
     shared
@@ -76,7 +77,8 @@ def fit(
         The column that multiplies each row's term in a loss that is a plain sum.
     group
         One or several columns or index levels. The rows of a group stay in one cluster, and
-        groups share the dates of their breaks.
+        groups share the dates of their breaks. ``C(firm)`` in the formula then gives entity
+        effects, which ``shared`` makes fixed effects.
     coef_bounds
         Such as ``{"x1": (0, None), "x2[1]": (0, 0)}``: a term in all regimes, or in one.
     standardize
@@ -100,7 +102,8 @@ def fit(
         Whether long work shows a bar; by default in terminals and notebooks.
     cov_type, cov_kwds
         ``"nonrobust"``, ``"HC0"`` to ``"HC3"`` or ``"HAC"``, as in statsmodels. The default,
-        ``"prewhitened"``, allows for serial correlation and unequal variances.
+        ``"prewhitened"``, allows for serial correlation and unequal variances. With ``group``
+        it is ``"cluster"``.
 
     Examples
     --------

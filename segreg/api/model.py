@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from segreg.api.panels import refuse_effects
 from segreg.api.statement import Request, state
 from segreg.errors import OptionError
+from segreg.inference.panel_selection import choose_panel_k, suits_panel
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
@@ -86,6 +88,7 @@ class Model:
         from segreg.milp.surface import Surface
 
         statement = self._statement
+        refuse_effects(statement.design, "A model that is edited")
         k = statement.number("for a model that is edited")
         return Surface(linopy.Model(), statement.design, statement.problem, k, "")
 
@@ -165,6 +168,10 @@ class Model:
                 else [statement.k]
             )
             outcome, choice = fewest_regimes(problem, ks, statement.epsilon, options), None
+        elif isinstance(statement.k, str) and suits_panel(problem, statement.design, statement.k):
+            outcome, choice = choose_panel_k(
+                problem, statement.design, statement.k, statement.most, options
+            )
         elif isinstance(statement.k, str):
             times = statement.design.times
             outcome, choice = choose_k(problem, statement.k, statement.most, times, options)

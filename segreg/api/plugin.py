@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from segreg.api.model import Bounds
+from segreg.api.panels import refuse_effects
 from segreg.api.statement import Request, Statement, state
 from segreg.data.table import read_frame, row_label
 from segreg.errors import DataError, OptionError
@@ -35,6 +36,7 @@ class Block:
     def __init__(self, model: "linopy.Model", statement: Statement, name: str) -> None:
         from segreg.milp.surface import Surface
 
+        refuse_effects(statement.design, "A block")
         k = statement.number("for a block")
         self._statement = statement
         self._surface = surface = Surface(model, statement.design, statement.problem, k, f"{name}_")

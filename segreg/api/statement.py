@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from segreg.api.panels import with_effects
 from segreg.data.axis import date_columns
 from segreg.data.design import Design, build_design
 from segreg.data.distances import read_norm
+from segreg.data.effects import read_effects
 from segreg.data.limits import read_restrictions, read_shared
 from segreg.data.segments import (
     MinSize,
     check_capacity,
-    default_rows,
     free_segments,
     known_segments,
     read_min_size,
+    read_segment_size,
 )
 from segreg.data.table import read_frame
 from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
@@ -24,11 +26,14 @@ from segreg.inference.covariance import Estimator
 from segreg.inference.selection import RULES, Choice
 from segreg.kernels.arrays import Bools
 from segreg.problem.catalogue import read_loss
+from segreg.problem.effects import Effects, EffectsProblem
 from segreg.problem.norms import Ball, read_ball
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Clusters, Segments, Structure
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
+from segreg.results.effects import EffectsResults
+from segreg.results.panels import PanelResults
 from segreg.results.segments import SegmentResults
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
@@ -93,7 +98,9 @@ class Statement:
             raise OptionError(
                 f"cov_type={cov_type!r} holds only for least-squares segments. Leave it out."
             )
-        return Estimator.read(cov_type, cov_kwds, design.times if design.timed else None)
+        groups = None if design.groups is None or not plain else design.groups.codes
+        times, effects = design.times if design.timed else None, isinstance(problem, EffectsProblem)
+        return Estimator.read(cov_type, cov_kwds, times, groups, effects=effects)
 
     def results(
         self,
@@ -107,7 +114,11 @@ class Statement:
         common = (self.design, problem, outcome, estimator, self.shared, options)
         if isinstance(problem.structure, Clusters):
             return ClusterResults(*common, problem.structure)
-        return SegmentResults(*common, problem.structure, self.min_size, choice, self.known)
+        segments = (problem.structure, self.min_size, choice, self.known)
+        if self.design.groups is not None and problem.loss.is_squares:
+            kind: Any = EffectsResults if isinstance(problem, EffectsProblem) else PanelResults
+            return kind(*common, *segments, self.design.groups)
+        return SegmentResults(*common, *segments)
 
 
 def state(request: Request) -> Statement:
@@ -135,6 +146,7 @@ def state(request: Request) -> Statement:
     if request.standardize not in (True, False):
         raise OptionError(f"standardize={request.standardize!r} must be True or False.")
     design = design.standardized() if request.standardize else design
+    design, effects = read_effects(design, request.shared)
     loss = read_loss(request.loss, len(design.y))
     epsilon = None if loss.limit is None else loss.limit / design.outer_loss(1, 1)
     fewest = epsilon is not None and k == "auto"
@@ -145,7 +157,7 @@ def state(request: Request) -> Statement:
         )
     splits: Structure
     if ordered:
-        splits, min_size, k = _segments(request, design, k)
+        splits, min_size, k = _segments(request, design, effects, k)
         most = splits.capacity(most)
     else:
         splits, min_size = _clusters(request, design, 1 if fewest else _numeric(k, "for clusters"))
@@ -158,8 +170,9 @@ def state(request: Request) -> Statement:
             f"{len(design.y):,} rows by {regimes:,} regimes is more than the {MAX_CELLS:,} that "
             "this structure and loss take. Use fewer regimes or a sample."
         )
-    shared, restrictions = read_shared(design, request.shared), None
-    if shared.any() or request.coef_bounds:
+    shared = read_shared(design, request.shared) if effects is None else effects.shared
+    restrictions = None
+    if effects is None and (shared.any() or request.coef_bounds):
         count = _numeric(k, "with shared or coef_bounds")
         if shared.all() and count > 1:
             raise OptionError(
@@ -177,6 +190,8 @@ def state(request: Request) -> Statement:
     problem = Problem(
         design.x, design.y, design.weights, splits, loss, design.resolution, restrictions
     )
+    if effects is not None:
+        problem = with_effects(problem, design, effects, k, request.coef_bounds)
     if ball is not None:
         problem = _measured(request, design, problem, ball, regimes)
     return Statement(
@@ -208,15 +223,14 @@ def _numeric(k: int | str, reason: str) -> int:
 
 
 def _segments(
-    request: Request, design: Design, k: int | str
+    request: Request, design: Design, effects: Effects | None, k: int | str
 ) -> tuple[Segments, MinSize, int | str]:
-    n, q = design.x.shape
-    if request.breaks is None:
-        min_size = read_min_size(request.min_size, design, default_rows(n, q))
+    q, known = design.x.shape[1], request.breaks is not None
+    min_size = read_segment_size(request.min_size, design, effects, known=known)
+    if not known:
         segments = free_segments(design, min_size)
         check_capacity(segments, 1 if isinstance(k, str) else k, min_size, q)
         return segments, min_size, k
-    min_size = read_min_size(request.min_size, design, q)
     segments = known_segments(design, request.breaks, min_size)
     if k not in ("auto", segments.units):
         raise OptionError(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from segreg.kernels.arrays import Bools, Floats
+from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem, members
 from segreg.search.least_squares import LeastSquares
 
@@ -29,6 +30,8 @@ def canonical(problem: Problem, candidate: Candidate) -> Candidate:
     A cluster's height is its fitted value at the mean of the regressors. Under a norm, where
     a plane may have no such value, it is the mean of its responses.
     """
+    if isinstance(problem, EffectsProblem):  # its search has written the fit that way
+        return candidate
     labels, coef = candidate.labels, candidate.coef.copy()
     for regime, rows in enumerate(members(labels, len(coef))):
         fit = LeastSquares.of(problem.x.take(rows, axis=0), problem.y[rows], problem.weights[rows])

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from segreg.errors import OptionError, SolverError
+from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem
 from segreg.problem.structures import Clusters, Segments
 from segreg.search.budget import SECOND, Budget
@@ -266,11 +267,24 @@ METHODS = (
 )
 """Best first."""
 
+
+def _with_effects(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
+    from segreg.search.effects import EffectsSearch
+
+    return EffectsSearch(cast(EffectsProblem, problem), ks, budget)
+
+
+_ABSORBING = Method("native", lambda problem, k: True, _with_effects, 25 * SECOND)
+
 NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
 
 
 def choose_method(problem: Problem, k: int, options: Options) -> Method:
     """Return the first method that the options allow and that takes the problem."""
+    if isinstance(problem, EffectsProblem):
+        if options.method in ("auto", "native") and not (options.solver or options.solver_options):
+            return _ABSORBING
+        raise OptionError("Entity effects need method='native', and take no solver.")
     able = [method for method in METHODS if method.accepts(problem, k)]
     wants_solver = options.solver is not None or bool(options.solver_options)
     allowed = [method for method in able if method.uses_solver or not wants_solver]
