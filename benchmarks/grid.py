@@ -1,4 +1,4 @@
-"""Every structure, loss and distance under default settings: python -m benchmarks.grid [ROWS ...]."""
+"""Every structure, loss and distance, by default: python -m benchmarks.grid [ROWS ...]."""
 
 import multiprocessing
 import resource

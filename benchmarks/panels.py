@@ -111,13 +111,13 @@ def choice(trials=20):
 
 
 COVERAGE = [(firms, noise, None) for noise in (NOISES[1], NOISES[4]) for firms in (3, 5, 10, 50)]
-COVERAGE += [(50, NOISES[2], None), (50, NOISES[2], 3)]
+COVERAGE += [(10, NOISES[2], None), (50, NOISES[2], None), (50, NOISES[2], "cluster")]
 
 
-def coverage_row(firms, noise, lags, trials=200):
+def coverage_row(firms, noise, cov_type, trials=200):
     rng = np.random.default_rng([32, firms])
-    row = {"Errors": noise, "Entities": firms, "maxlags": lags or "none"}
-    options = {"cov_kwds": lags and {"maxlags": lags}, "threads": 1}
+    row = {"Errors": noise, "Entities": firms, "cov_type": cov_type or "default"}
+    options = {"cov_type": cov_type, "threads": 1}
     for name in ("pooled", "fixed effects", "effects and slopes per regime"):
         ends = []
         for _ in range(trials):

@@ -110,7 +110,7 @@ def test_grunfeld_equals_statsmodels(name, weights):
     formula, shared, scopes = MODELS[name]
     df = sm.datasets.grunfeld.load_pandas().data.assign(w=lambda d: 1 / d["value"])
     df = df.rename(columns={"invest": "y", "value": "x", "capital": "z"})
-    res = segreg.fit(df, formula, 3, shared=shared, weights=weights, **PANEL)
+    res = segreg.fit(df, formula, 3, shared=shared, weights=weights, cov_type="cluster", **PANEL)
     x = dummies(df, res.breaks, scopes).drop(columns=["one r_0"] * (name == "fixed effects"))
     model = sm.WLS(df["y"], x, df["w"] if weights else 1.0)
     ols = model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(df["firm"])[0]})
@@ -142,12 +142,14 @@ def test_other_covariances_equal_statsmodels():
     assert (both.bse[ours] ** 2).tolist() == pytest.approx(total[theirs].tolist())
 
 
-def test_the_summary_warns_of_common_shocks():
+def test_the_default_allows_for_common_shocks():
     df = panel(20, firms=30)
     shocks = np.random.default_rng(0).normal(size=14)[df["year"] - 2000]
     for size in (0, 1):
-        res = segreg.fit(df.assign(y=df["y"] + size * shocks), "y ~ x + z + firm", 2, **PANEL)
-        assert ("move together" in str(res.summary())) == bool(size)
+        model = segreg.Model(df.assign(y=df["y"] + size * shocks), "y ~ x + z + firm", 2, **PANEL)
+        plain, dated = model.fit(cov_type="cluster"), model.fit(cov_kwds={"maxlags": 3})
+        assert ("move together" in str(plain.summary())) == bool(size)
+        assert model.fit().bse.equals((dated if size else plain).bse)
 
 
 def test_panels_past_the_tables_size_get_an_honest_fit(monkeypatch):

@@ -103,7 +103,7 @@ def fit(
     cov_type, cov_kwds
         ``"nonrobust"``, ``"HC0"`` to ``"HC3"`` or ``"HAC"``, as in statsmodels. The default,
         ``"prewhitened"``, allows for serial correlation and unequal variances. With ``group``
-        it is ``"cluster"``.
+        it clusters by entity, and by date too if need be.
 
     Examples
     --------

@@ -50,11 +50,15 @@ class Spread:
 
 @dataclass(frozen=True)
 class Estimator:
-    """A ``cov_type`` with its ``cov_kwds``, and each row's group if it needs them."""
+    """A ``cov_type`` with its ``cov_kwds``, and each row's group if it needs them.
+
+    Unless the user ``asked`` for it, a result may strengthen it where the residuals call for that.
+    """
 
     name: str
     keywords: Mapping[str, Any]
     groups: Ints | None = field(default=None, compare=False)
+    asked: bool = True
 
     @classmethod
     def read(
@@ -101,7 +105,8 @@ class Estimator:
                     "cov_type='HAC' follows time, which needs one row per date, with the dates "
                     "in the index or in along=. The default cov_type allows repeated dates."
                 )
-        return cls(name, keywords, groups if effects or name == CLUSTER else None)
+        asked = cov_type is not None or bool(keywords)
+        return cls(name, keywords, groups if effects or name == CLUSTER else None, asked)
 
     def __str__(self) -> str:
         if "maxlags" in self.keywords:

@@ -19,7 +19,7 @@ from segreg.inference.shared import joint_regime
 from segreg.kernels.arrays import Floats
 from segreg.results.segments import SegmentResults
 
-_FEW_ENTITIES = 10
+_FEW_ENTITIES, _LAGS = 10, 3
 _NEARLY_BALANCED = 0.95
 
 
@@ -41,6 +41,12 @@ class PanelResults(SegmentResults):
     """
 
     _groups: Groups
+
+    def __post_init__(self) -> None:
+        estimator = self._estimator
+        open_to_change = estimator.name == CLUSTER and not estimator.asked and self._design.timed
+        if open_to_change and self._has_common_shocks():
+            object.__setattr__(self, "_estimator", replace(estimator, keywords={"maxlags": _LAGS}))
 
     def changes(
         self,
