@@ -104,6 +104,28 @@ def _robust_path(stack: Stack, y: Floats, dates: Ints, sandwich: Sandwich) -> Fl
     return np.asarray((scores @ precision * scores).sum(axis=2).T)
 
 
+def largest_score(sample: Sample, y: Floats, size: int) -> Floats:
+    """Return Hansen's supLM: the largest score statistic of one split, with White's covariance."""
+    splits = sample.cuts[(sample.cuts >= size) & (sample.cuts <= sample.n - size)]
+    splits = splits[
+        np.linspace(0, len(splits) - 1, min(len(splits), _MOST_AVERAGED_DATES), dtype=int)
+    ]
+    runs, basis = Runs(np.diff(splits, prepend=0, append=sample.n)), sample.basis.T.copy()
+    shares, largest = runs.gram(basis).cumsum(axis=0)[:-1], []
+    rest = np.eye(sample.q) - shares
+    # Where a side does not identify a coefficient, its score and variance are only rounding.
+    values, axes = np.linalg.eigh(shares)
+    axes = axes * (values * (1 - values) > 1e-12)[:, None]
+    below, above = axes.mT @ rest, axes.mT @ shares
+    for errors in y:
+        pulls = basis * errors
+        meat, scores = runs.gram(pulls).cumsum(axis=0), runs.sums(pulls).cumsum(axis=1).T[:-1, None]
+        variance = below @ meat[:-1] @ below.mT + above @ (meat[-1] - meat[:-1]) @ above.mT
+        scores = scores @ axes
+        largest.append((scores @ inverse(variance) @ scores.mT).max())
+    return np.array(largest)
+
+
 def _rows(sample: Sample, y: Floats) -> Rows:
     return Rows(sample.problem.x.copy(), y.T.copy(), sample.cuts.copy())
 

@@ -10,7 +10,13 @@ from scipy import special
 
 from segreg.errors import DataError, OptionError
 from segreg.inference import limits
-from segreg.inference.break_statistics import averages, drawn_splits, f_statistic, observed_splits
+from segreg.inference.break_statistics import (
+    averages,
+    drawn_splits,
+    f_statistic,
+    largest_score,
+    observed_splits,
+)
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
 from segreg.inference.stack import Stack
@@ -20,6 +26,7 @@ from segreg.solve.options import Options
 
 TRIMMING, MOST_BREAKS, DRAWS = 0.15, 5, 199
 TESTS = ("supF", "UDmax", "WDmax", "sequential", "aveF", "expF")
+THRESHOLD_TESTS = (*TESTS, "supLM")
 METHODS = ("auto", "asymptotic", "bootstrap")
 QUICK_WORK = 0.04 * SECOND
 _LONG_REGIME = 100  # independent dates per coefficient, from which the limit is close enough
@@ -61,6 +68,9 @@ class Tester:
                 f"No break leaves {size:,} rows on both sides, as rows of one date or value stay "
                 "together. Use a smaller trimming."
             )
+        scores = {"supLM": self._score_test(sample, size)} if "supLM" in tests else {}
+        if tests == ("supLM",):
+            return scores
         if not {"supF", "UDmax", "WDmax", "sequential"} & set(tests):
             most = 1
         splits, proven = observed_splits(sample, size, most, self.options, self.work)
@@ -77,7 +87,7 @@ class Tester:
         sure |= dict.fromkeys(("UDmax", "WDmax"), all(proven))
         return {
             name: row if sure.get(name, True) else replace(row, method=f"{row.method}, unproven")
-            for name, row in rows.items()
+            for name, row in (scores | rows).items()
         }
 
     def one_more(
@@ -158,6 +168,14 @@ class Tester:
             if test in tests
         }
 
+    def _score_test(self, sample: Sample, size: int) -> Verdict:
+        """Test no threshold against one. No table holds the law, so it is always bootstrapped."""
+        rng = np.random.default_rng(self.options.seed)
+        small, fewer = _thinned(sample, size, 1, rng)
+        drawn = [largest_score(small, y, fewer) for y in small.resample(self.draws, rng)]
+        statistic = largest_score(sample, sample.residuals[None], size)[0]
+        return self._from_draws(statistic, np.concatenate(drawn))
+
     def _size(self, sample: Sample, trimming: float) -> int:
         size, needed = int(trimming * sample.n + 1e-9), self.sandwich.fewest_rows(sample)
         needed = max(needed, sample.q + 1)
@@ -187,15 +205,8 @@ class Tester:
     def _draw(
         self, sample: Sample, size: int, most: int, averaged: bool, rng: np.random.Generator
     ) -> Floats:
-        """Return the statistics of responses without a break.
-
-        In a long sample their law depends only on how regressors and variances change along
-        it, and a random subset of the rows keeps that.
-        """
-        small = sample.thin(np.array([0, sample.n]), _drawn_rows(sample, size), rng)[0]
-        size = size * small.n // sample.n
-        while size > 1 and small.segments(size).capacity(most + 1) <= most:
-            size -= 1  # ties fall differently among the rows that were kept
+        """Return the statistics of responses without a break."""
+        small, size = _thinned(sample, size, most, rng)
         batches = [
             self._statistics(small, y, size, drawn_splits(small, y, size, most), averaged)
             for y in small.resample(self.draws, rng)
@@ -222,10 +233,10 @@ class Tester:
         return Verdict(float(statistic), float(pvalue), critical, "bootstrap")
 
 
-def affordable_breaks(sample: Sample) -> int:
+def affordable_breaks(sample: Sample, *, bootstrap: bool = False) -> int:
     """Return for how many breaks the default test is quick enough for a summary; perhaps 0."""
     size, q = max(int(TRIMMING * sample.n), 1), sample.problem.x.shape[1]
-    rows = _drawn_rows(sample, size) * _is_unsettled(sample, size)
+    rows = _drawn_rows(sample, size) * (bootstrap or _is_unsettled(sample, size))
     allowed = 0.25 * SECOND
     for most in (MOST_BREAKS, 2, 1):
         fits = most * (3 * sample.n + DRAWS * rows) * (20 + 15 * q + 3 * q**2)
@@ -233,6 +244,19 @@ def affordable_breaks(sample: Sample) -> int:
         if fits + searches < allowed * (4 if most == 1 else 1):
             return most
     return 0
+
+
+def _thinned(sample: Sample, size: int, most: int, rng: np.random.Generator) -> tuple[Sample, int]:
+    """Return the rows that the bootstrap runs on, and the shortest regime among those.
+
+    In a long sample a statistic's law depends only on how regressors and variances change along
+    it, and a random subset of the rows keeps that.
+    """
+    small = sample.thin(np.array([0, sample.n]), _drawn_rows(sample, size), rng)[0]
+    size = size * small.n // sample.n
+    while size > 1 and small.segments(size).capacity(most + 1) <= most:
+        size -= 1  # ties fall differently among the rows that were kept
+    return small, size
 
 
 def _drawn_rows(sample: Sample, size: int) -> int:

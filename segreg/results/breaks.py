@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,10 +19,12 @@ from segreg.inference.break_tests import (
     MOST_BREAKS,
     QUICK_WORK,
     TESTS,
+    THRESHOLD_TESTS,
     TRIMMING,
     Tester,
     affordable_breaks,
 )
+from segreg.inference.break_thresholds import Threshold, is_threshold
 from segreg.inference.covariance import Spread
 from segreg.inference.diagnostics import describe_residuals
 from segreg.inference.sample import Sample
@@ -31,11 +33,11 @@ from segreg.inference.stack import Stack
 from segreg.kernels.arrays import Ints
 from segreg.problem.structures import Segments
 from segreg.report.text import as_text
-from segreg.results.base import Results
+from segreg.results.ordered import OrderedResults
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BreakInference(Results):
+class BreakInference(OrderedResults):
     """The part of a result with consecutive regimes that is about their breaks."""
 
     _segments: Segments
@@ -45,10 +47,10 @@ class BreakInference(Results):
     def _dates_are_known(self) -> bool:
         """Whether the user gave the breaks."""
 
-    @property
-    def breaks(self) -> pd.Index:
-        """The first label of each regime after the first."""
-        return self._design.axis.labels.take(self._edges[1:-1])
+    @cached_property
+    def is_threshold(self) -> bool:
+        """Whether ``along`` is a threshold variable, and not one that grows with time."""
+        return is_threshold(self._design)
 
     def break_tests(
         self,
@@ -74,6 +76,7 @@ class BreakInference(Results):
             The most breaks to test for, if the trimming has room for them.
         tests
             Some of "supF", "UDmax", "WDmax", "sequential", "aveF" and "expF"; all by default.
+            A threshold also has Hansen's "supLM", which is always bootstrapped.
         cov_type, cov_kwds
             "prewhitened" (the default, whatever the fit's is), "nonrobust", "HC0" or "HAC".
             docs/inference.md lists their keywords.
@@ -101,9 +104,10 @@ class BreakInference(Results):
         self._require_least_squares("break_tests")
         trimming = between("trimming", trimming, 0, 0.5, open=True)
         most, sandwich = whole("max_breaks", max_breaks, 1), Sandwich.read(cov_type, cov_kwds)
-        names = TESTS if tests is None else tests
+        known = THRESHOLD_TESTS if self.is_threshold else TESTS
+        names = known if tests is None else tests
         listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
-        chosen = tuple(dict.fromkeys(one_of("tests", name, TESTS) for name in listed))
+        chosen = tuple(dict.fromkeys(one_of("tests", name, known) for name in listed))
         alpha = between("alpha", alpha, 0, 1, open=True)
         if "WDmax" in chosen and alpha not in limits.LEVELS and not self._dates_are_known:
             raise OptionError(
@@ -118,14 +122,18 @@ class BreakInference(Results):
         self,
         alpha: float = 0.05,
         *,
+        method: str = "auto",
         moments: str = "local",
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Return Bai's ``1 - alpha`` confidence interval for each break.
+        """Return a ``1 - alpha`` confidence interval for each break.
 
         Parameters
         ----------
+        method
+            "bai", "hansen" for likelihood-ratio intervals, or "auto": Bai's for dates and
+            Hansen's for thresholds, unless ``moments`` asks for Bai's.
         moments
             Which rows' regressors say how visible the change is: those next to the break
             ("local"), each regime's ("regime") or all ("pooled").
@@ -138,6 +146,7 @@ class BreakInference(Results):
             ``lower`` and ``upper`` in the labels of ``breaks``; whether they were ``clipped`` at
             a neighbouring break or an end; and the ``rows_before`` and ``rows_after`` the break
             that they stand for, unclipped. Those are infinite if the data does not place it.
+            A threshold lies between two values, so its ``lower`` is the one below.
 
         Examples
         --------
@@ -154,25 +163,48 @@ class BreakInference(Results):
             )
         alpha = between("alpha", alpha, 0, 1, open=True)
         moments = one_of("moments", moments, MOMENTS)
-        regimes, spreads = self._regimes, self._spreads_for(cov_type, cov_kwds)
-        covariances = [
-            np.zeros_like(spread.covariance) if self._is_exact(j) else spread.covariance
-            for j, spread in enumerate(spreads)
-        ]
-        found = [
-            margins(self._problem, regimes[j : j + 2], covariances[j : j + 2], moments, alpha)
-            for j in range(self.k - 1)
-        ]
-        before, after = np.array(found, float).reshape(-1, 2).T
+        if one_of("method", method, ("auto", "bai", "hansen")) == "auto":
+            method = "hansen" if self.is_threshold and moments == "local" else "bai"
         cuts, edges, labels = self._segments.cuts, self._edges, self._design.axis.labels
-        units = np.searchsorted(cuts, edges)
+        units, regimes = np.searchsorted(cuts, edges), self._regimes
+        if method == "hansen":
+            if moments != "local":
+                raise OptionError(f"moments={moments!r} needs method='bai'. Leave one out.")
+            asked = Sandwich.read(cov_type, cov_kwds).name
+            name = self._estimator.name if cov_type is None else asked
+            found = [
+                Threshold(
+                    self._problem,
+                    regimes[j : j + 2],
+                    cuts[units[j] : units[j + 2] + 1],
+                    edges[j + 1],
+                ).margins(alpha, name)
+                for j in range(self.k - 1)
+            ]
+        else:
+            covariances = [
+                np.zeros_like(spread.covariance) if self._is_exact(j) else spread.covariance
+                for j, spread in enumerate(self._spreads_for(cov_type, cov_kwds))
+            ]
+            found = [
+                margins(self._problem, regimes[j : j + 2], covariances[j : j + 2], moments, alpha)
+                for j in range(self.k - 1)
+            ]
+        before, after = np.array(found, float).reshape(-1, 2).T
         first = np.searchsorted(cuts, edges[1:-1] - before, side="right") - 1
         last = np.searchsorted(cuts, edges[1:-1] + after)
         lower, upper = np.maximum(first, units[:-2] + 1), np.minimum(last, units[2:] - 1)
+        clipped = (lower != first) | (upper != last)
+        if method == "hansen":  # its search ends there, so reaching an end is all that it can do
+            at_end = (
+                (lower == units[:-2] + 1) & (before > 0),
+                (upper == units[2:] - 1) & (after > 0),
+            )
+            clipped |= at_end[0] | at_end[1]
         columns = {
-            "lower": labels.take(cuts[lower]).to_flat_index(),
+            "lower": labels.take(cuts[lower] - self.is_threshold).to_flat_index(),
             "upper": labels.take(cuts[upper]).to_flat_index(),
-            "clipped": (lower != first) | (upper != last),
+            "clipped": clipped,
             "rows_before": before,
             "rows_after": after,
         }
@@ -225,8 +257,8 @@ class BreakInference(Results):
         return pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
 
     @property
-    def _edges(self) -> Ints:
-        return np.searchsorted(self._solution.labels, np.arange(self.k + 1))
+    def _noun(self) -> str:
+        return "threshold" if self.is_threshold else "break"
 
     @property
     def _sample_edges(self) -> Ints:
@@ -242,6 +274,8 @@ class BreakInference(Results):
     ) -> pd.DataFrame:
         facts = {"covariance": str(tester.sandwich), "q": sample.q, "alpha": tester.alpha}
         if not self._dates_are_known:
+            if self.is_threshold and tester.method == "auto":  # the limit depends on the data
+                tester = replace(tester, method="bootstrap")
             rows, heading = tester.table(sample, trimming, most, tests), f"trimming {trimming:.3g}"
             facts["trimming"] = trimming
         elif self.k > 1:
@@ -286,21 +320,21 @@ class BreakInference(Results):
     @cached_property
     def _headline(self) -> tuple[pd.DataFrame | None, str]:
         """The summary's test of no break, if there is one, and the note that goes with it."""
-        sample = self._sample()
+        sample, noun = self._sample(), self._noun
         tester = Tester(self._options, Sandwich(), work=QUICK_WORK)
-        most = affordable_breaks(sample)
+        most = affordable_breaks(sample, bootstrap=self.is_threshold)
         if most == 0:
-            return None, "No test of no break, which is slow at this size: see break_tests()."
+            return None, f"No test of no {noun}, which is slow at this size: see break_tests()."
         try:
             table = self._test(tester, sample, TRIMMING, most, ("UDmax" if most > 1 else "supF",))
         except (DataError, OptionError) as error:
-            return None, f"No test of no break: {error}"
-        scope = "at the given breaks"
+            return None, f"No test of no {noun}: {error}"
+        scope = f"at the given {noun}s"
         if not self._dates_are_known:
             scope = f"up to {most}" if most > 1 else "one"
             scope = f"against {scope}, with trimming {TRIMMING}"
         note = (
-            f"{table.index[0]} tests no break {scope}. It allows for serial correlation and "
+            f"{table.index[0]} tests no {noun} {scope}. It allows for serial correlation and "
             "unequal variances, and is not divided by q."
         )
         names = {"pvalue": "P>stat", "critical": "5% critical", "method": "p-value from"}
@@ -315,11 +349,12 @@ class BreakInference(Results):
             ends = {key: as_text(self._labels_like(intervals[key])) for key in ("lower", "upper")}
             marks = np.where(intervals["clipped"], "clipped", "")
             marks = np.where(np.isinf(intervals["rows_before"]), "not located", marks)
-            index = pd.Index(as_text(self.breaks), name="break")
-            title = f"Breaks, with {100 * (1 - alpha):g}% intervals"
+            index = pd.Index(as_text(self.breaks), name=self._noun)
+            kind = "likelihood-ratio " * self.is_threshold
+            title = f"{self._noun.title()}s, with {100 * (1 - alpha):g}% {kind}intervals"
             tables[title] = pd.DataFrame(ends | ({"note": marks} if any(marks) else {}), index)
         if (test := self._headline[0]) is not None:
-            tables["Test of no break"] = test
+            tables[f"Test of no {self._noun}"] = test
         if self._inner_ssr > self._problem.floor:
             measures = describe_residuals(self._regimes)
             tables["Diagnostics"] = pd.DataFrame(measures, pd.Index(["residuals"], name=""))
@@ -330,4 +365,9 @@ class BreakInference(Results):
         return pd.MultiIndex.from_tuples(column) if nested else pd.Index(column)
 
     def _break_notes(self) -> list[str]:
-        return [self._headline[1]] if self._problem.is_least_squares else []
+        rule = (
+            f"A row is above a threshold if its {self._design.axis.name} is at least that value. "
+            "Any threshold down to the next lower value in the data fits as well."
+        )
+        notes = [rule] * (self.is_threshold and self.k > 1)
+        return [*notes, self._headline[1]] if self._problem.is_least_squares else notes
