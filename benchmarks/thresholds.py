@@ -23,6 +23,7 @@ DESIGNS = [
     ("panel of 5, common variable", 400),
     ("lagged y", 200),
 ]
+TRUTH = {"sorted table": [0, 1, 2, 1], "kink": [0, 1, -0.4, 3], "lagged y": [0.5, 0.5, -0.5, 0]}
 
 
 def autoregression(rng, n, rho):
@@ -73,6 +74,8 @@ def study(name, n, trials):
         none, clear = fit(0, "auto"), fit(1, "auto")
         table = none.break_tests(tests=["supLM", "UDmax"], max_breaks=2, draws=39)
         rejected = table["pvalue"] <= 0.05
+        two, truth = fit(1, 2), TRUTH.get(name, [0, 1, 1, 2])
+        lower, upper = two.conf_int().to_numpy().T
         rows.append(
             {
                 "supLM rejects": rejected["supLM"],
@@ -80,7 +83,8 @@ def study(name, n, trials):
                 "k=1 if none": none.k == 1,
                 "k=2 if one": clear.k == 2,
                 "Covered, weak": covers(fit(0.5, 2)),
-                "Covered, clear": covers(fit(1, 2)),
+                "Covered, clear": covers(two),
+                "Coefficients covered": np.mean((lower <= truth) & (truth <= upper)),
             }
         )
     shares = pd.DataFrame(rows).mean().map("{:.1%}".format)

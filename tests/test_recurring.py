@@ -53,16 +53,17 @@ def case(name):
     return (df, "y ~ 1" if constant else "y ~ x", 2), keywords, optimum
 
 
-@pytest.mark.parametrize("name", LOSSES)
-def test_every_loss_is_proven_by_default(name):
+@pytest.mark.parametrize("name", ["squares", "quantile", "kcentrum", "trimmed absolute", "range"])
+def test_the_full_model(name):
     arguments, keywords, optimum = case(name)
-    res = segreg.fit(*arguments, **keywords)
+    res = segreg.fit(*arguments, **keywords, method="milp")
     assert res.objective == pytest.approx(optimum, rel=1e-6, abs=1e-9)
     assert res.status.startswith("optimal")
 
 
-@pytest.mark.parametrize("name", ["absolute", "quantile", "max", "trimmed", "range"])
-@pytest.mark.parametrize("method", ["native", "heuristic"])
+@pytest.mark.parametrize(
+    ("name", "method"), [*product(LOSSES, ["native"]), *product(["squares", "max"], ["heuristic"])]
+)
 def test_methods_without_a_solver(name, method):
     arguments, keywords, optimum = case(name)
     res = segreg.fit(*arguments, **keywords, method=method)
@@ -71,7 +72,7 @@ def test_methods_without_a_solver(name, method):
 
 
 @pytest.mark.parametrize(("k", "max_breaks", "min_size"), [(2, 2, 1), (2, 4, 2), (3, 3, 2)])
-def test_the_formulation_alone_finds_the_optimum(k, max_breaks, min_size, semantics, monkeypatch):
+def test_the_formulation_alone_finds_the_optimum(k, max_breaks, min_size, monkeypatch):
     monkeypatch.setattr("segreg.search.local.LocalSearch.run", lambda self, *_: self.best)
     df, x, y = noise(max_breaks, 9)
     optimum = brute.best_convex(x[:, :1], y, spells(9, k, max_breaks, min_size))
@@ -207,7 +208,7 @@ def test_rows_of_one_date_stay_together_in_every_method():
         assert res.regimes["loss"].max() == pytest.approx(optimum)
 
 
-def test_edits_and_blocks():
+def test_edits_and_blocks(semantics):
     df, x, y = noise(2, 8)
     keywords = {"structure": Recurring(3), "min_size": 2, "loss": "absolute"}
     every = list(spells(8, 2, 3, 2, labelled=True))

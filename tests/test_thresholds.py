@@ -21,7 +21,9 @@ def ssr(df):
 def test_what_grows_with_time_is_no_threshold():
     df = data().assign(year=lambda df: df.index.year, count=np.arange(120) ** 2)
     plain = df.reset_index(drop=True)
-    for frame, along in [(df, None), (df, "year"), (df, "count"), (plain, "year")]:
+    waves = plain[["x", "y"]].assign(wave=np.arange(120) // 4, week=np.arange(120) % 30)
+    dated = [(df, None), (df, "year"), (df, "count"), (plain, "year")]
+    for frame, along in [*dated, (waves, "wave"), (waves, "week")]:
         res = segreg.fit(frame, "y ~ x", 2, along=along)
         assert not res.is_threshold
         assert res.break_conf_int().equals(res.break_conf_int(method="bai"))
@@ -51,18 +53,18 @@ def test_a_noiseless_threshold_lies_between_two_values_and_none_is_not_located()
 
 
 def test_the_default_interval_allows_for_rows_that_share_a_shock():
-    df = data(size=0.6)
-    once, copied = (segreg.fit(each, "y ~ x", 2, along="z") for each in (df, pd.concat([df] * 5)))
-    width = [
-        np.ptp(table.iloc[0, :2].to_numpy())
-        for table in (
-            once.break_conf_int(),
-            copied.break_conf_int(),
-            copied.break_conf_int(cov_type="HC0"),
-        )
+    def width(df, **keywords):
+        table = segreg.fit(df, "y ~ x", 2, along="z").break_conf_int(**keywords)
+        return (table["upper"] - table["lower"]).item()
+
+    frames = [data(size=0.6, seed=seed) for seed in range(9)]
+    widths = [
+        [width(df), width(pd.concat([df] * 5)), width(pd.concat([df] * 5), cov_type="HC0")]
+        for df in frames
     ]
-    assert width[1] == pytest.approx(width[0], rel=0.3)
-    assert width[2] < width[0] / 2
+    once, copied, naive = np.mean(widths, axis=0)
+    assert copied == pytest.approx(once, rel=0.3)
+    assert naive < once / 2
 
 
 def test_sup_lm_is_the_largest_robust_score_statistic():
@@ -93,10 +95,18 @@ def test_a_lagged_column_routes_predictions_and_shuffling_changes_nothing():
     assert (res.k, res.nobs) == (2, 279)
     assert abs(res.breaks[0]) < 0.1
     assert str(res.summary()) == str(shuffled.summary())
+    undated = segreg.fit(df[:280].reset_index(drop=True), "y ~ lag(y)", along="past")
+    np.testing.assert_allclose(undated.bse, res.bse)
     coef = res.coef.to_numpy()[(df["past"][280:] >= res.breaks[0]).astype(int)]
     np.testing.assert_allclose(res.predict(df[280:]), coef[:, 0] + coef[:, 1] * df["past"][280:])
     for words in ("Threshold Regression", "likelihood-ratio", "Test of no threshold"):
         assert words in str(res.summary())
+
+
+def test_a_given_threshold_routes_rows_between_the_data():
+    res = segreg.fit(data(), "y ~ x", along="z", breaks=[0.2])
+    new = pd.DataFrame({"x": 0.0, "z": [0.2 - 1e-9, 0.2]})
+    np.testing.assert_allclose(res.predict(new), res.coef["Intercept"])
 
 
 def test_hac_follows_time():

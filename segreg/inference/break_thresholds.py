@@ -14,14 +14,18 @@ from segreg.kernels.squares import Blocks, accumulate
 from segreg.problem.problem import Problem
 from segreg.search.least_squares import empty_factor
 
+_DATE_NAMES = ("quarter", "month", "week", "day")
 _FEWEST_NEIGHBOURS = 30
 _MOST_CORRELATION = 0.98
 
 
 def is_threshold(design: Design) -> bool:
     """Return whether regimes follow a variable that does not simply grow with time."""
-    if not design.timed:
-        return True
+    name = design.axis.name
+    if not design.timed and name.lower() in _DATE_NAMES:
+        return False
+    if not design.timed and name in design.encoder.formula.regressors:
+        return True  # even if the table, whose order then stands in for time, is sorted by it
     keys = design.axis.keys
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     latest, earliest = (each.reduceat(design.times, firsts) for each in (np.maximum, np.minimum))

@@ -7,7 +7,7 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Problem, Solution
 from segreg.problem.spells import run_edges
 
-LEAST_CONTRAST = 50.0
+LEAST_CONTRAST = 80.0
 
 
 def contrasts(problem: Problem, solution: Solution, times: Ints) -> Floats:

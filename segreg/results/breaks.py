@@ -369,5 +369,5 @@ class BreakInference(OrderedResults):
             f"A row is above a threshold if its {self._design.axis.name} is at least that value. "
             "Any threshold down to the next lower value in the data fits as well."
         )
-        notes = [rule] * (self.is_threshold and self.k > 1)
+        notes = [rule] * (self.is_threshold and self.k > 1 and not self._dates_are_known)
         return [*notes, self._headline[1]] if self._problem.is_least_squares else notes

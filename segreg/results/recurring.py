@@ -27,9 +27,10 @@ class RecurringResults(OrderedResults):
     _min_size: MinSize
 
     def __repr__(self) -> str:
+        count = len(self._edges) - 1
         return (
             f"<RecurringResults: {self._design.encoder.formula.text}, k={self.k}, along "
-            f"{self._design.axis.name}, {len(self._edges) - 1} spells, {self.status}>"
+            f"{self._design.axis.name}, {count} spell{'s' * (count > 1)}, {self.status}>"
         )
 
     @property

@@ -16,7 +16,7 @@ from segreg.solve.methods import choose_method
 from segreg.solve.options import Options
 
 _MOST_SPELLS = 100  # with more, the bound from segments is slow and says little
-_QUICK_DIGITS, _HOPELESS_DIGITS = 12, 20  # of the number of placements that a proof must cover
+_QUICK_DIGITS, _HOPELESS_DIGITS = 12, 16  # of the number of placements that a proof must cover
 _NARROW_GAP = 0.01  # below this, only a quick proof is sought unless there is a time limit
 _GLANCE = 0.01 * SECOND
 
@@ -39,10 +39,11 @@ def best_spells(problem: Problem, k: int, options: Options, budget: Budget) -> C
         return search.best.value * (1 - max(budget.gap, 5e-7)) > bound + problem.floor
 
     with budget.stoppable():
-        search.run(total / 8, 3 * k)
         if spells.most <= _MOST_SPELLS and is_open():
             with budget.at_most(total / 8):
                 bound = _relax(problem, spells, search, options, budget)
+        if is_open():
+            search.run(total / 8, 3 * k)
         tree = SpellTree(problem, spells, search, budget)
         if spells.most <= _MOST_SPELLS and problem.loss.is_squares and is_open():
             with budget.at_most(total / 8):
