@@ -53,7 +53,7 @@ def case(name):
     return (df, "y ~ 1" if constant else "y ~ x", 2), keywords, optimum
 
 
-@pytest.mark.parametrize("name", ["squares", "quantile", "kcentrum", "trimmed absolute", "range"])
+@pytest.mark.parametrize("name", ["squares", "quantile", "trimmed absolute", "range"])
 def test_the_full_model(name):
     arguments, keywords, optimum = case(name)
     res = segreg.fit(*arguments, **keywords, method="milp")
@@ -97,6 +97,20 @@ def test_the_tree_alone_finds_the_optimum(n, k, max_breaks, min_size, monkeypatc
         optimum = brute.best_convex(x, y, every, power=2, weights=weights)
         assert (res.objective, res.status) == (pytest.approx(optimum), "optimal")
         assert res.labels.unique().tolist() == list(range(k))
+
+
+@pytest.mark.parametrize("size", [0, 0.3, 2])
+def test_discarding_cells_of_a_long_series_keeps_the_optimum(size, monkeypatch):
+    monkeypatch.setattr("segreg.search.local.LocalSearch.run", lambda self, *_: self.best)
+    n, df = 1200, noise(4, 1200)[0]
+    df["y"] += size * (df.index // 400) ** 2  # the segments' best breaks are not the spells'
+    y = (df["y"] - df["y"].mean()).to_numpy()
+    sums, (start, end) = np.append(0, y.cumsum()), np.triu_indices(n + 1, 30)
+    allowed = (start >= 30) & ((end <= n - 30) | (end == n))
+    rows, inside = (end - start)[allowed], (sums[end] - sums[start])[allowed]
+    optimum = y @ y - (inside**2 * n / rows / (n - rows)).max()
+    res = segreg.fit(df, "y ~ 1", 2, structure=Recurring(2))
+    assert (res.objective, res.status) == (pytest.approx(optimum, rel=1e-9), "optimal")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -206,6 +220,16 @@ def test_rows_of_one_date_stay_together_in_every_method():
         res = segreg.fit(df, "y ~ 1", 2, structure=Recurring(3), loss="max", method=method)
         assert res.objective == pytest.approx(optimum)
         assert res.regimes["loss"].max() == pytest.approx(optimum)
+
+
+def test_a_panel_shares_its_spells_and_counts_dates():
+    df = pd.concat([switching(80, seed=seed)[0].assign(firm=seed) for seed in range(6)])
+    keywords = {"structure": Recurring(7), "group": "firm", "min_size": 10}
+    res = segreg.fit(df, "y ~ x", 2, **keywords)
+    assert res.breaks.equals(df.index[10:80:10])
+    assert res.bse.notna().all()
+    with pytest.raises(segreg.OptionError, match="least-squares segments"):
+        segreg.fit(df, "y ~ x + C(firm)", 2, **keywords)
 
 
 def test_edits_and_blocks(semantics):

@@ -6,9 +6,8 @@ from segreg.data.design import Design
 from segreg.data.segments import (
     MinSize,
     check_capacity,
-    default_rows,
     free_segments,
-    read_min_size,
+    read_segment_size,
 )
 from segreg.errors import OptionError
 from segreg.problem.spells import Recurring, Spells
@@ -30,7 +29,7 @@ def read_spells(
         )
     if n < q:
         raise OptionError(f"The formula has {q} coefficients, but there are only {n} rows.")
-    size = read_min_size(min_size, design, default_rows(n, q))
+    size = read_segment_size(min_size, design, None, known=False)
     # A regime pools its spells, so one spell need not determine all its coefficients.
     segments = free_segments(replace(design, x=design.x[:, :1]), size)
     check_capacity(segments, k, size, q)

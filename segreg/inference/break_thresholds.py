@@ -16,6 +16,7 @@ from segreg.search.least_squares import empty_factor
 
 _DATE_NAMES = ("quarter", "month", "week", "day")
 _FEWEST_NEIGHBOURS = 30
+_SPARE_ROWS = 5
 _MOST_CORRELATION = 0.98
 
 
@@ -126,19 +127,18 @@ class Threshold:
             for name in ("rows", "times")
         )
         errors, jumps = np.concatenate(self._errors), np.concatenate(self._jumps)
-        counts, sums, squares = np.bincount(times), np.bincount(times, errors), errors @ errors
-        if squares <= self.problem.floor:
-            return 1.0
-        variance, pairs, lagged = (
-            squares / len(errors),
-            counts @ (counts - 1),
-            counts[1:] @ counts[:-1],
-        )
-        serial = max(sums[1:] @ sums[:-1] / max(lagged, 1) / variance, 0.0)
-        share = max((sums @ sums - squares) / pairs / variance, serial) if pairs else 1.0
-        slope = min(serial / share, _MOST_CORRELATION) if share > 0 else 0.0
-        margin = _FEWEST_NEIGHBOURS // 6
+        share, slope = _common_part(errors, times)
+        margin = _SPARE_ROWS
         near = (rows >= self.start - before - margin) & (rows < self.start + after + margin)
         pulls, total = np.bincount(times, jumps * near), jumps[near] @ jumps[near]
         joint = pulls @ (2 * signal.lfilter([1], [1, -slope], pulls) - pulls)
-        return max(1 + min(share, 1.0) * (joint / total - 1), 1.0) if total > 0 else 1.0
+        return max(1 + share * (joint / total - 1), 1.0) if total > 0 else 1.0
+
+
+def _common_part(errors: Floats, times: Ints) -> tuple[float, float]:
+    """Return the share of the errors' variance that is common to a date, and its AR(1) slope."""
+    counts, sums, squares = np.bincount(times), np.bincount(times, errors), float(errors @ errors)
+    variance, pairs = max(squares / len(errors), 1e-300), int(counts @ (counts - 1))
+    serial = max(float(sums[1:] @ sums[:-1]) / max(int(counts[1:] @ counts[:-1]), 1) / variance, 0)
+    share = max((float(sums @ sums) - squares) / pairs / variance, serial) if pairs else 1.0
+    return min(share, 1.0), min(serial / share, _MOST_CORRELATION) if share > 0 else 0.0

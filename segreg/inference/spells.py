@@ -21,7 +21,8 @@ def contrasts(problem: Problem, solution: Solution, times: Ints) -> Floats:
     errors = solution.residuals * np.sqrt(weights)
     sums = np.bincount(times, errors)
     slope = max(whiten(errors, times)[1], 0.0)
-    inflation = max(sums @ sums / max(errors @ errors, 1e-300), 1.0) * (1 + slope) / (1 - slope)
+    shared = float(sums @ sums) / max(float(errors @ errors), 1e-300)
+    inflation = max(shared, 1.0) * (1 + slope) / (1 - slope)
     spare = np.bincount(labels, weights > 0) - problem.x.shape[1]
     variances = np.bincount(labels, errors**2) / np.maximum(spare, 1)
     jumps = (

@@ -43,7 +43,8 @@ def pooled_segments(problem: Problem, split: Candidate, k: int) -> Ints:
     edges, loss = run_edges(split.labels), problem.loss
     terms = (loss.distances(problem.y - problem.x @ plane) ** loss.power for plane in split.coef)
     costs = np.array([np.add.reduceat(problem.weights * each, edges[:-1]) for each in terms])
-    least, picked = np.full(len(costs), np.inf), []
+    least = np.full(len(costs), np.inf)
+    picked: list[int] = []
     for _ in range(k):
         totals = np.minimum(costs, least).sum(axis=1)
         totals[picked] = np.inf

@@ -68,7 +68,7 @@ class SpellTree:
             if len(cells) == positions < 2 * (alive.any(axis=0).sum() + 2):
                 self._grow(cells.low, programme, arrive, np.where(alive, rest, np.inf))
                 return
-            cells = cells.keep(alive.any(axis=0))
+            cells = cells.keep(np.asarray(alive.any(axis=0)))
 
     def _grow(self, positions: Ints, programme: Programme, arrive: Floats, rest: Floats) -> None:
         most, width = self._spells.most, programme.blocks.rows.shape[1]
