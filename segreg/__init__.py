@@ -16,10 +16,12 @@ from segreg.errors import (
 )
 from segreg.problem.catalogue import OWA, Centdian, KCentrum, Quantile, Trimmed, Tube
 from segreg.problem.norms import BlockNorm, LpNorm
+from segreg.problem.spells import Recurring
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
 from segreg.results.effects import EffectsResults
 from segreg.results.panels import PanelResults
+from segreg.results.recurring import RecurringResults
 from segreg.results.segments import SegmentResults
 
 __version__ = "0.1.0"
@@ -40,6 +42,8 @@ __all__ = [
     "OptionError",
     "PanelResults",
     "Quantile",
+    "Recurring",
+    "RecurringResults",
     "Results",
     "RowOrderWarning",
     "SegmentResults",

@@ -8,6 +8,7 @@ import pandas as pd
 from segreg.api.model import Bounds, Model
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
+from segreg.problem.spells import Recurring
 from segreg.results.base import Results
 
 
@@ -16,7 +17,7 @@ def fit(
     formula: str | None = None,
     k: int | str = "auto",
     *,
-    structure: str | None = None,
+    structure: str | Recurring | None = None,
     loss: str | LossSpec = "squares",
     distance: str | Ball = "vertical",
     along: Hashable | list[Hashable] = None,
@@ -53,8 +54,9 @@ def fit(
         serial correlation and unequal variances, ``"bic"``, ``"lwz"``, or ``"sequential"``,
         which adds breaks while a 5% test asks for one.
     structure
-        ``"segments"``, which follow each other and are the default, or ``"clusters"``, which
-        are any sets of rows. Naming segments confirms the order of undated rows.
+        ``"segments"``, which follow each other and are the default, ``"clusters"``, which
+        are any sets of rows, or ``Recurring(max_breaks)``, whose regimes may come back.
+        Naming segments confirms the order of undated rows.
     loss
         ``"squares"``, ``"absolute"``, ``"max"``, ``"median"``, ``"range"``, or a ``Quantile``,
         ``KCentrum``, ``Centdian``, ``Trimmed``, ``Tube`` or ``OWA``.
@@ -63,6 +65,7 @@ def fit(
         ``"l2"``, ``"linf"``, an ``LpNorm`` or a ``BlockNorm``.
     along
         The column or index level along which regimes follow each other; the index by default.
+        One that is not time gives threshold regression.
     breaks
         The first label of each new regime, if they are known.
     min_size

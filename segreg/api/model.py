@@ -13,6 +13,7 @@ from segreg.inference.panel_selection import choose_panel_k, suits_panel
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
+from segreg.problem.spells import Recurring
 from segreg.results.base import Results
 from segreg.solve.fewest import fewest_regimes
 from segreg.solve.options import Options
@@ -48,7 +49,7 @@ class Model:
         formula: str | None = None,
         k: int | str = "auto",
         *,
-        structure: str | None = None,
+        structure: str | Recurring | None = None,
         loss: str | LossSpec = "squares",
         distance: str | Ball = "vertical",
         along: Hashable | list[Hashable] = None,

@@ -14,6 +14,7 @@ from segreg.data.table import read_frame, row_label
 from segreg.errors import DataError, OptionError
 from segreg.problem.catalogue import LossSpec, read_rank_weights
 from segreg.problem.norms import Ball
+from segreg.problem.spells import Recurring
 from segreg.results.base import Results
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
@@ -87,7 +88,7 @@ def add_regression(
     *,
     loss: str | LossSpec,
     name: str = "regression",
-    structure: str | None = None,
+    structure: str | Recurring | None = None,
     distance: str | Ball = "vertical",
     along: Hashable | list[Hashable] = None,
     breaks: Iterable[Any] | None = None,

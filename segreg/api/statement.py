@@ -20,6 +20,7 @@ from segreg.data.segments import (
     read_min_size,
     read_segment_size,
 )
+from segreg.data.spells import read_spells
 from segreg.data.table import read_frame
 from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
 from segreg.inference.covariance import Estimator
@@ -28,12 +29,14 @@ from segreg.kernels.arrays import Bools
 from segreg.problem.catalogue import read_loss
 from segreg.problem.effects import Effects, EffectsProblem
 from segreg.problem.norms import Ball, read_ball
-from segreg.problem.problem import Problem
-from segreg.problem.structures import Clusters, Segments, Structure
+from segreg.problem.problem import Problem, Structure
+from segreg.problem.spells import Recurring, Spells
+from segreg.problem.structures import Clusters, Segments
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
 from segreg.results.effects import EffectsResults
 from segreg.results.panels import PanelResults
+from segreg.results.recurring import RecurringResults
 from segreg.results.segments import SegmentResults
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
@@ -98,7 +101,8 @@ class Statement:
             raise OptionError(
                 f"cov_type={cov_type!r} holds only for least-squares segments. Leave it out."
             )
-        groups = None if design.groups is None or not plain else design.groups.codes
+        panel = plain and not isinstance(problem.structure, Spells)
+        groups = None if design.groups is None or not panel else design.groups.codes
         times, effects = design.times if design.timed else None, isinstance(problem, EffectsProblem)
         return Estimator.read(cov_type, cov_kwds, times, groups, effects=effects)
 
@@ -114,6 +118,8 @@ class Statement:
         common = (self.design, problem, outcome, estimator, self.shared, options)
         if isinstance(problem.structure, Clusters):
             return ClusterResults(*common, problem.structure)
+        if isinstance(problem.structure, Spells):
+            return RecurringResults(*common, problem.structure, self.min_size)
         segments = (problem.structure, self.min_size, choice, self.known)
         if self.design.groups is not None and problem.loss.is_squares:
             kind: Any = EffectsResults if isinstance(problem, EffectsProblem) else PanelResults
@@ -126,7 +132,11 @@ def state(request: Request) -> Statement:
     ball = read_ball(request.distance)
     usual = "clusters" if ball is not None and request.k == 1 else "segments"
     structure = usual if request.structure is None else request.structure
-    ordered = one_of("structure", structure, ["segments", "clusters"]) == "segments"
+    recurring = structure if isinstance(structure, Recurring) else None
+    names = ["segments", "clusters"]
+    if structure is Recurring or str(structure).lower() == "recurring":
+        raise OptionError("Recurring regimes need a limit, as in structure=segreg.Recurring(5).")
+    ordered = recurring is not None or one_of("structure", structure, names) == "segments"
     if ball is not None and ordered:
         raise OptionError(
             f"The distance {ball} needs structure='clusters'. Other structures take "
@@ -156,7 +166,10 @@ def state(request: Request) -> Statement:
             "'squares', 'absolute' or a Quantile."
         )
     splits: Structure
-    if ordered:
+    if recurring is not None:
+        k = _numeric(k, "for recurring regimes")
+        splits, min_size = read_spells(recurring, design, k, request.min_size, request.breaks)
+    elif ordered:
         splits, min_size, k = _segments(request, design, effects, k)
         most = splits.capacity(most)
     else:
@@ -165,7 +178,10 @@ def state(request: Request) -> Statement:
     if not (loss.is_squares or fewest):
         _numeric(k, f"with the loss {loss.name}")
     regimes = most if isinstance(k, str) else k
-    if not (ordered and loss.is_squares) and len(design.y) * regimes > MAX_CELLS:
+    if (
+        not (isinstance(splits, Segments) and loss.is_squares)
+        and len(design.y) * regimes > MAX_CELLS
+    ):
         raise OptionError(
             f"{len(design.y):,} rows by {regimes:,} regimes is more than the {MAX_CELLS:,} that "
             "this structure and loss take. Use fewer regimes or a sample."

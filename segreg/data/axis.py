@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from segreg.data.dates import MONTHS, is_time, like, read_codes, read_dates, unit_of
+from segreg.data.lagged import is_lagged
 from segreg.data.table import lookup, names, row_label
 from segreg.errors import DataError, OptionError
 from segreg.kernels.arrays import Ints
@@ -207,6 +208,8 @@ def read_clock(
         return None if dated or axis.name in regressors else axis
     if dated or (_is_row_numbers(frame.index) and not frame.index.is_monotonic_increasing):
         return None  # there is a time, or the table was sorted out of it
+    if is_lagged(axis.values, frame):
+        return index
     values = axis.values.dropna()
     if axis.name in regressors:  # a table sorted by its threshold has lost the order of time
         return None if values.is_monotonic_increasing or values.is_monotonic_decreasing else index

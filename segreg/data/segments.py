@@ -210,6 +210,7 @@ def known_segments(design: Design, breaks: Any, min_size: MinSize) -> Segments:
     free = free_segments(design, min_size)
     check_capacity(free, 1, min_size, design.x.shape[1])
     starts: Ints = np.zeros(0, dtype=np.int64)
+    given = []
     for position in range(len(labels)):
         value = axis.place(pd.Index(labels[position : position + 1].tolist()), "breaks")
         start = 0 if value.hasnans else int((axis.values < value[0]).sum())
@@ -220,6 +221,7 @@ def known_segments(design: Design, breaks: Any, min_size: MinSize) -> Segments:
                 "A break is the first label of a new regime."
             )
         starts = np.append(starts, start)
+        given.append(value[0])
     cuts = np.sort(np.append(starts, [0, len(axis.values)]))
     units = np.searchsorted(free.cuts, cuts)
     for regime in np.flatnonzero(free.reach[units[:-1]] > units[1:]):
@@ -228,4 +230,4 @@ def known_segments(design: Design, breaks: Any, min_size: MinSize) -> Segments:
             f"{row_label(axis.labels, cuts[regime])}, which has {design.x.shape[1]} coefficients "
             f"and needs at least {min_size}. Move or drop a break."
         )
-    return Segments.at(cuts)
+    return replace(Segments.at(cuts), given=tuple(given))

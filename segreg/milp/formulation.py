@@ -18,6 +18,7 @@ from segreg.milp.ordered import Term, check_size, ordered_terms, total
 from segreg.milp.planes import Hyperplanes, Slopes
 from segreg.milp.writer import Expression, Writer, labels_of
 from segreg.problem.problem import Box, Problem
+from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
 
 
@@ -80,7 +81,7 @@ class Formulation:
         self.regime, self.term = regime, term
         n, structure = len(problem.y), problem.structure
         self.rows = np.arange(n) if rows is None else rows
-        self.assigned = np.arange(n) if isinstance(structure, Segments) else self.rows
+        self.assigned = self.rows if isinstance(structure, Clusters) else np.arange(n)
         self.row = writer.index("row", len(self.rows))
         self._lifted: dict[int, Expression] = {}
 
@@ -95,6 +96,10 @@ class Formulation:
         writer.require("one_regime_each", self.assign.sum(regime.name) == 1)
         if isinstance(structure, Segments):
             self._order_regimes(structure)
+        elif isinstance(structure, Spells):
+            from segreg.milp.spells import limit_spells  # which imports this module
+
+            limit_spells(writer, self.assign, structure)
         else:
             self._fill_clusters(structure)
         self._chosen = (

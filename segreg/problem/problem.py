@@ -10,8 +10,10 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.losses import Loss
 from segreg.problem.norms import Norm
 from segreg.problem.restrictions import Restrictions
-from segreg.problem.structures import Clusters, Segments, Structure
+from segreg.problem.spells import Spells
+from segreg.problem.structures import Clusters, Segments
 
+Structure = Segments | Clusters | Spells
 Status = Literal["optimal", "optimal_within_bounds", "feasible"]
 
 
@@ -95,7 +97,7 @@ class Problem:
     def is_symmetric(self, k: int) -> bool:
         """Return whether the regimes' numbers mean nothing."""
         alike = self.restrictions is None or self.restrictions.are_symmetric(k)
-        return isinstance(self.structure, Clusters) and self.edits is None and alike
+        return isinstance(self.structure, Clusters | Spells) and self.edits is None and alike
 
     def residuals(self, labels: Ints, coef: Floats) -> Floats:
         """Return each row's residual from its own regime."""

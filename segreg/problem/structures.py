@@ -19,10 +19,13 @@ class Segments:
     reach
         A regime that starts at unit ``u`` is long enough if the next starts at ``reach[u]``
         or later. It never decreases, and exceeds ``units`` where too little data is left.
+    given
+        The values on the axis of breaks that the user gave, which may lie between two rows.
     """
 
     cuts: Ints
     reach: Ints
+    given: tuple[object, ...] = ()
 
     @classmethod
     def at(cls, cuts: Ints) -> "Segments":
@@ -149,6 +152,3 @@ class Clusters:
             labels[order[rows[order].cumsum() - rows[order] < self.min_size - sizes[small]]] = small
             sizes = np.bincount(labels, rows, k)
         return labels if self.groups is None else labels[self.groups]
-
-
-Structure = Segments | Clusters

@@ -80,6 +80,10 @@ class Results(Figures):
         The losses add up to the objective, or, where only one distance counts, are each
         regime's own largest.
         """
+        return self._by_regime
+
+    @property
+    def _by_regime(self) -> pd.DataFrame:
         loss, members = self._problem.loss, self._solution.members()
         distances = loss.distances(self._solution.residuals)
         terms = loss.row_weights(distances, self._problem.weights) * distances**loss.power
@@ -229,7 +233,7 @@ class Results(Figures):
             *self._coefficient_notes(),
         ]
         facts = ({**left, **model}, {**right, **self._measures()})
-        regimes = self.regimes.assign(**spans)
+        regimes = self._by_regime.assign(**spans)
         tables = self._tables(alpha)
         if self._problem.loss.outliers is not None:
             regimes["support rows"] = np.bincount(self.support, minlength=self.k)
@@ -290,13 +294,13 @@ class Results(Figures):
         import xarray as xr
 
         dims, labels = ("regime", "term"), self.labels
-        taken = (None, *dims, "coef", "bse", "labels", "fittedvalues", "resid", *self.regimes)
+        taken = (None, *dims, "coef", "bse", "labels", "fittedvalues", "resid", *self._by_regime)
         row = "obs" if labels.index.name in taken else str(labels.index.name)
         dataset = xr.Dataset(
             {
                 "coef": (dims, self.coef.to_numpy()),
                 "bse": (dims, self._inference()["std_error"].reshape(self.k, -1)),
-                **{str(name): ("regime", column.array) for name, column in self.regimes.items()},
+                **{str(name): ("regime", each.array) for name, each in self._by_regime.items()},
                 "labels": (row, labels.to_numpy()),
                 "fittedvalues": (row, self.fittedvalues.to_numpy()),
                 "resid": (row, self.resid.to_numpy()),

@@ -2,15 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
-import numpy as np
 import pandas as pd
 
 from segreg.data.segments import MinSize
-from segreg.data.table import row_label
-from segreg.errors import DataError
 from segreg.inference.covariance import Spread
 from segreg.inference.selection import SEQUENTIAL, Choice, criterion
-from segreg.kernels.arrays import Floats
 from segreg.results.breaks import BreakInference
 
 
@@ -58,40 +54,16 @@ class SegmentResults(BreakInference):
     def _estimate_spreads(self) -> list[Spread]:
         return self._estimator.estimate(self._regimes, self._design.resolution)
 
-    def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
-        axis = self._design.axis
-        if axis.given and frame.index.equals(self._design.index):
-            values = pd.Index(np.arange(len(frame)))  # labels may repeat, but positions do not
-        else:
-            values = axis.read(frame)
-        if axis.given:
-            self._check_same_rows(frame, x, values)
-        regimes = sum(np.asarray(values >= start) for start in axis.values[self._edges[1:-1]])
-        return np.where(values.isna()[:, None], np.nan, np.eye(self.k)[regimes])
-
-    def _check_same_rows(self, frame: pd.DataFrame, x: Floats, positions: pd.Index) -> None:
-        """Refuse new rows whose numbers merely start again from 0, as a new frame's do."""
-        found = self._design.axis.values.get_indexer(positions)
-        other = (found >= 0) & (np.abs(x - self._design.x[found]) > 1e-9).any(axis=1)
-        if not np.ptp(self._design.x, axis=0).any() and frame.columns.empty:  # nothing to compare
-            other = (found >= 0) & (len(frame) != len(self._design.index))
-        if other.any():
-            raise DataError(
-                f"The fit follows the order of the rows, and new row "
-                f"{row_label(frame.index, int(other.argmax()))} has a fitted row's label but "
-                "not its values. Pass regime= (-1 is the last), or number new rows after the old."
-            )
-
     def _describe(self) -> tuple[str, dict[str, str]]:
         how = "known breaks" if self._known else self._choice and f"chosen by {self._choice.rule}"
         model = {
-            "Order": self._design.axis.name,
+            "Threshold variable" if self.is_threshold else "Order": self._design.axis.name,
             "Regimes": f"{self.k} ({how})" if how else str(self.k),
             "min_size": str(self._min_size),
         }
         if self._problem.loss.is_squares:
             model["Covariance"] = str(self._estimator)
-        return "Segmented Regression Results", model
+        return f"{'Threshold' if self.is_threshold else 'Segmented'} Regression Results", model
 
     def _measures(self) -> dict[str, str]:
         if not self._problem.loss.is_squares:

@@ -13,12 +13,14 @@ import numpy as np
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.losses import Loss
 from segreg.problem.problem import Candidate, Problem
+from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
 from segreg.problem.verify import fault
 from segreg.search.budget import Budget
 from segreg.search.least_squares import LeastSquares
 from segreg.search.refinement import Refinement
 from segreg.search.refit import EXACT, Refitter
+from segreg.search.spell_starts import moved_spells, window_planes
 
 _ROUGH = 1e-3
 
@@ -39,6 +41,7 @@ class LocalSearch:
         self._rng = np.random.default_rng(seed)
         self._refitter = Refitter(self._problem, budget)
         n, structure = len(problem.y), problem.structure
+        structure = structure.segments if isinstance(structure, Spells) else structure
         if isinstance(structure, Segments):
             labels = structure.labels(structure.even_split(k))
         else:
@@ -145,6 +148,11 @@ class LocalSearch:
         """Return a new start, or the best fit with one regime replaced."""
         problem, rng, k = self._problem, self._rng, self._k
         structure, labels, coef = problem.structure, self.best.labels, self.best.coef.copy()
+        if isinstance(structure, Spells):
+            if not fresh and rng.random() < 0.5:
+                return self._fitted(moved_spells(structure, labels, k, rng), None)
+            coef = window_planes(problem, structure, coef, rng, fresh=fresh)
+            return self._assigned(self._allowed(coef))
         if isinstance(structure, Segments) and k > 1:
             labels = self._moved_breaks(structure, fresh=fresh)
             if problem.loss.is_convex or rng.random() < 0.5:

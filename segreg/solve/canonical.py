@@ -7,6 +7,7 @@ import numpy as np
 from segreg.kernels.arrays import Bools, Floats
 from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem, members
+from segreg.problem.spells import Spells
 from segreg.search.least_squares import LeastSquares
 
 
@@ -42,5 +43,7 @@ def canonical(problem: Problem, candidate: Candidate) -> Candidate:
         if problem.norm is not None:
             heights = np.bincount(labels, problem.y) / np.bincount(labels)
         order = np.lexsort((*coef.round(9).T, heights.round(9)))
+        if isinstance(problem.structure, Spells):  # these count in order of first appearance
+            order = np.argsort(np.unique(labels, return_index=True)[1])
         labels, coef = np.argsort(order)[labels], coef[order]
     return replace(candidate, labels=labels, coef=coef)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 from segreg.errors import OptionError, SolverError
 from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem
+from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
 from segreg.search.budget import SECOND, Budget
 from segreg.search.refinement import Refinement
@@ -126,6 +127,12 @@ def _tubes_in_time(problem: Problem, k: int, options: Options, budget: Budget) -
     return narrowest_segments(problem, k, budget)
 
 
+def _recurring(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.solve.recurring import best_spells
+
+    return best_spells(problem, k, options, budget)
+
+
 def _local_search(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     from segreg.search.local import LocalSearch
 
@@ -231,6 +238,13 @@ METHODS = (
         lambda problem, k: _has_segments(problem) and _is_convex(problem),
         _each(_branch_on_breaks),
         25 * SECOND,
+    ),
+    Method(
+        "native",
+        lambda problem, k: isinstance(problem.structure, Spells) and problem.edits is None,
+        _each(_recurring),
+        5 * SECOND,
+        suits=lambda problem, k: problem.loss.is_squares or not _is_small(problem, k),
     ),
     Method(
         "column_generation",
