@@ -81,6 +81,13 @@ def averages(sample: Sample, y: Floats, size: int, best: Ints, sandwich: Sandwic
     return np.array([path.mean(axis=0), special.logsumexp(path / 2, axis=0) - np.log(len(path))])
 
 
+def classical_path(sample: Sample, size: int) -> tuple[Ints, Floats]:
+    """Return each row that could start a second regime, and the F statistic of a break there."""
+    units = np.flatnonzero((sample.cuts >= size) & (sample.cuts <= sample.n - size))
+    path = _plain_path(sample, sample.residuals[None], units)[:, 0]
+    return sample.cuts[units], path * max(sample.n - 2 * sample.q, 1) / sample.n
+
+
 def _plain_path(sample: Sample, y: Floats, units: Ints) -> Floats:
     """Return the (dates, responses) Wald statistics of one break, with one error variance."""
     rows, order = _rows(sample, y), np.arange(len(sample.cuts) - 1)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scipy import special
 from segreg.errors import DataError, OptionError, between, one_of, whole
 from segreg.inference import limits
 from segreg.inference.break_dates import MOMENTS, margins
+from segreg.inference.break_statistics import classical_path
 from segreg.inference.break_tests import (
     DRAWS,
     METHODS,
@@ -34,6 +35,9 @@ from segreg.kernels.arrays import Ints
 from segreg.problem.structures import Segments
 from segreg.report.text import as_text
 from segreg.results.ordered import OrderedResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -255,6 +259,34 @@ class BreakInference(OrderedResults):
         arrays = [pd.Index(each).take(code) for each, code in zip(levels, codes, strict=True)]
         index = pd.MultiIndex.from_arrays(arrays, names=["break", "term"])
         return pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
+
+    def plot_f_path(self, ax: "Axes | None" = None, trimming: float = TRIMMING) -> "Axes":
+        """Draw the classical F statistic for one break at each date, not divided by q.
+
+        It shows where the evidence lies. For its strength, see ``break_tests``.
+        """
+        from segreg.report.plots import draw_curves
+
+        self._require_least_squares("plot_f_path")
+        sample, share = self._sample(), between("trimming", trimming, 0, 0.5, open=True)
+        rows, path = classical_path(sample, max(int(share * sample.n + 1e-9), sample.q + 1))
+        along, name = self._abscissa(None)
+        places = along[np.flatnonzero(self._problem.weights)[rows]]
+        return draw_curves(ax, places, {"F": path}, (name, f"F statistic for one {self._noun}"))
+
+    def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
+        breaks, axis = self._starts(), self._design.axis
+        if self.k == 1:
+            return breaks, None
+        try:
+            intervals = self.break_conf_int()
+            lower, upper = (self._labels_like(intervals[end]) for end in ("lower", "upper"))
+            return breaks, (axis.place(lower, "lower"), axis.place(upper, "upper"))
+        except (DataError, OptionError):  # this fit has no intervals
+            return breaks, None
+
+    def _starts(self) -> pd.Index:
+        return pd.Index(sorted(self._segments.given)) if self._segments.given else super()._starts()
 
     @property
     def _noun(self) -> str:

@@ -20,7 +20,7 @@ class Figures(TubeFacts):
 
     def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
         """Return the breaks as values on the axis, and the ends of their intervals if known."""
-        return self._design.axis.values[np.flatnonzero(np.diff(self._solution.labels)) + 1], None
+        return self._starts(), None
 
     def plot(self, ax: "Axes | None" = None, x: str | None = None) -> "Axes":
         """Draw the rows and each regime's fit, with breaks, their intervals and tubes.

@@ -87,6 +87,10 @@ class Frozen(Planes):
         writer, turns = Writer(m, f"{name}_"), frozen.Turns(deciding, *self._turns())
         return frozen.define(m, name, frozen.piecewise(writer, values, turns, decisions))
 
+    def _starts(self) -> pd.Index:
+        """Return the values on the axis from which a new regime holds."""
+        return self._design.axis.values[np.flatnonzero(np.diff(self._solution.labels)) + 1]
+
     def _deciding(self, decisions: set[str]) -> str | None:
         """Return the decision that the regime depends on, if there is one."""
         axis = self._design.axis
@@ -101,7 +105,8 @@ class Frozen(Planes):
                 f"{axis.name!r} cannot be a variable in this fit. Give it numbers, or pass regime=."
             )
         values, firsts = axis.labels.to_numpy(float), np.flatnonzero(np.diff(self._solution.labels))
-        return values[firsts + 1], values[firsts + 1] - values[firsts]
+        starts = self._starts().to_numpy(float)
+        return starts, starts - values[firsts]
 
     def _check_linear(self, decisions: set[str]) -> None:
         """Refuse a term that is not a decision times values that are known."""

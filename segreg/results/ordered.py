@@ -10,7 +10,6 @@ from segreg.data.table import row_label
 from segreg.errors import DataError
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.spells import run_edges
-from segreg.problem.structures import Segments
 from segreg.results.base import Results
 
 
@@ -36,9 +35,7 @@ class OrderedResults(Results):
         if axis.given:
             self._check_same_rows(frame, x, values)
         passed, known = np.zeros(len(values), np.int64), np.asarray(values.notna())
-        structure = self._problem.structure
-        given = structure.given if isinstance(structure, Segments) else ()
-        for start in given or axis.values[self._edges[1:-1]]:
+        for start in self._starts():
             passed += np.asarray(values >= start)
         regimes = self._solution.labels[self._edges[passed]]
         return np.where(known[:, None], np.eye(self.k)[regimes], np.nan)
