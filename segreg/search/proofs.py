@@ -1,0 +1,185 @@
+"""Proven clusters with no solver: a tree on the rows and a tree on the planes, side by side.
+
+They run in rounds of counted work and share their best fit only in between, so the answer does
+not depend on the number of threads. Local search gets more work the longer a proof takes.
+"""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.problem import Candidate, Problem
+from segreg.problem.structures import Clusters, Segments
+from segreg.problem.verify import verify
+from segreg.search.budget import SECOND, Budget
+
+if TYPE_CHECKING:
+    from segreg.search.local import Fit
+    from segreg.search.plane_tree import PlaneTree
+    from segreg.search.row_tree import RowTree
+
+_OPENING, _SHORTEST_ROUND, _LONGEST_ROUND = 4e6, 2e6, 5e7
+_TRIAL = 0.1 * SECOND
+_BOUNDING = 0.2 * SECOND
+_OPTIMISM = 8
+_SEARCHES = ((0.0, 4e6, 2), (0.1 * SECOND, 0.05 * SECOND, 20), (1.5 * SECOND, 4 * SECOND, 100))
+"""After how much work on proofs local search runs, with what work, and its patience per regime."""
+
+
+def can_prove(problem: Problem, k: int) -> bool:
+    """Return whether either tree could prove a problem, given time."""
+    clusters = _clusters(problem, k)
+    if clusters is None:
+        return False
+    from segreg.search.plane_tree import PlaneTree
+    from segreg.search.row_tree import RowTree
+
+    return any(tree.can_prove(problem, clusters, k) for tree in (RowTree, PlaneTree))
+
+
+def is_in_reach(problem: Problem, k: int) -> bool:
+    """Return whether a proof within seconds is likely enough to try for."""
+    from segreg.search.plane_tree import PlaneTree
+    from segreg.search.row_tree import RowTree
+
+    clusters, loss, (n, q) = _clusters(problem, k), problem.loss, problem.x.shape
+    if clusters is None:
+        return False
+    # Each coefficient multiplies the work on planes by about 6, and each unit adds a choice.
+    if PlaneTree.can_prove(problem, clusters, k) and n * 6 ** (k * q) <= 3e7 + 7e7 * (n <= 60):
+        return True
+    choices = (clusters.units(n).max() + 1) * math.log2(k + 3 * (not loss.is_additive))
+    few = choices <= 200 and (loss.power == 2 or n <= 5000)
+    return bool(few) and RowTree.can_prove(problem, clusters, k)
+
+
+def best_clusters(problem: Problem, k: int, budget: Budget, seed: int) -> Candidate:
+    """Return the best clusters that the budget finds, with a bound."""
+    proof = _Proof(problem, k, budget, seed)
+    with budget.stoppable():
+        proof.run()
+    return proof.candidate()
+
+
+def _clusters(problem: Problem, k: int) -> Clusters | None:
+    """Return the structure, if the trees take it. One regime has none to speak of."""
+    if problem.restrictions is not None or problem.edits is not None:
+        return None
+    if isinstance(problem.structure, Clusters):
+        return problem.structure if k > 1 else Clusters()
+    return Clusters() if k == 1 and isinstance(problem.structure, Segments) else None
+
+
+class _Proof:
+    """The best fit and the best bound of one problem."""
+
+    def __init__(self, problem: Problem, k: int, budget: Budget, seed: int) -> None:
+        self._clusters = _clusters(problem, k) or Clusters()
+        self._problem = replace(problem, structure=self._clusters)
+        self._k, self._budget, self._seed = k, budget, seed
+        self._best: Fit | None = None
+        self._bound, self._spent = 0.0, 0.0
+
+    def run(self) -> None:
+        """Work until the fit is proven, or there is no hope or no work left."""
+        from segreg.search.plane_tree import PlaneTree
+        from segreg.search.row_tree import RowTree
+
+        problem, clusters, k, budget = self._problem, self._clusters, self._k, self._budget
+        searches, total = list(_SEARCHES), budget.work
+        trees: list[RowTree | PlaneTree] = []
+        if RowTree.can_prove(problem, clusters, k):  # it needs no start, and is often done at once
+            trees.append(rows := RowTree(problem, clusters, k, budget))
+            self._round(trees, _OPENING)
+        if not self._is_settled and PlaneTree.can_prove(problem, clusters, k):
+            trees.append(PlaneTree(problem, clusters, k, budget.gap))
+        while not self._is_settled and budget.work > 0:
+            hopeful = [tree for tree in trees if self._has_hope(tree)]
+            if searches and (not hopeful or self._spent >= min(searches[0][0], total / 4)):
+                self._search(*searches.pop(0 if hopeful else -1)[1:])
+                searches = searches if hopeful else []
+            elif hopeful:
+                self._round(hopeful, self._spent / 4)
+            else:
+                break
+        if self._is_settled or budget.work <= 0:
+            return
+        if RowTree.can_bound(problem, clusters, k):
+            if not RowTree.can_prove(problem, clusters, k):
+                trees.append(rows := RowTree(problem, clusters, k, budget))
+            while not rows.finished and rows.work < _BOUNDING and budget.work > 0:
+                self._round([rows], _LONGEST_ROUND)
+            parts = rows.bound_in_parts(min(_BOUNDING, budget.work / 2))
+            self._bound = max(self._bound, parts)
+        while math.isinf(budget.work) and math.isfinite(budget.seconds(math.inf)):
+            if self._is_settled or not (trees := [tree for tree in trees if not tree.finished]):
+                return
+            self._round(trees, _LONGEST_ROUND)  # a time limit is there to be used
+
+    def candidate(self) -> Candidate:
+        """Return the best fit so far."""
+        best = self._best or self._search(0.0, 0)
+        return Candidate(best.labels, best.coef, min(self._bound, best.value))
+
+    @property
+    def _value(self) -> float:
+        return math.inf if self._best is None else self._best.value
+
+    @property
+    def _goal(self) -> float:
+        """The loss that the trees need not look above."""
+        return min(self._value, self._budget.cutoff * (1 + 1e-5))
+
+    @property
+    def _is_settled(self) -> bool:
+        needed = self._goal * (1 - max(self._budget.gap + 1e-9, 9e-7)) - self._problem.floor
+        if self._best is None or self._bound >= needed:
+            return self._bound >= needed
+        return verify(self._problem, self.candidate()).status == "optimal"  # to rounding
+
+    def _has_hope(self, tree: "RowTree | PlaneTree") -> bool:
+        budget = self._budget
+        left = min(budget.work, budget.seconds(math.inf) * SECOND)
+        return not tree.finished and (tree.work < _TRIAL or tree.forecast() <= _OPTIMISM * left)
+
+    def _round(self, trees: "list[RowTree | PlaneTree]", work: float) -> None:
+        """Let some trees work, and take their bounds and fits."""
+        budget, goal, before = self._budget, self._goal, sum(tree.work for tree in trees)
+        work = min(max(work, _SHORTEST_ROUND), _LONGEST_ROUND)
+        budget.spend(0)
+        budget.map(lambda tree: tree.run(work, goal), trees)
+        done = sum(tree.work for tree in trees) - before + 1e5
+        self._spent, budget.work = self._spent + done, budget.work - done
+        self._bound = max(self._bound, *(tree.bound for tree in trees))
+        for tree in trees:
+            if (found := tree.news()) is not None and self._offer(*found):
+                self._polish(*found)
+        budget.report(self._value, self._bound)
+
+    def _offer(self, labels: Ints, coef: Floats) -> bool:
+        """Keep a fit if it is allowed and no worse than the best, and return whether it is."""
+        from segreg.search.local import Fit
+
+        value = self._problem.value(labels, coef)
+        if better := value <= self._value and self._clusters.allows(labels, self._k):
+            self._best = Fit(labels, coef, value)
+        return better
+
+    def _polish(self, labels: Ints, coef: Floats) -> None:
+        """Refit what a tree has found, and give each unit its nearest plane."""
+        from segreg.search.plane_tree import nearest_labels
+        from segreg.search.refit import Refitter
+
+        coef = Refitter(self._problem, self._budget).refit(labels, self._k, coef)
+        self._offer(labels, coef)
+        self._offer(nearest_labels(self._problem, coef), coef)
+
+    def _search(self, work: float, patience: int) -> "Fit":
+        from segreg.search.local import LocalSearch
+
+        search = LocalSearch(self._problem, self._k, self._budget, self._seed)
+        fit = search.run(work, patience * self._k)
+        if fit.value < self._value * (1 - 1e-12):
+            self._offer(fit.labels, fit.coef)
+        return fit
