@@ -49,8 +49,8 @@ class Cone(NamedTuple):
         Each one's edges of length 1, and the number of them that are vertices.
     centres
         The sum of each one's edges.
-    residuals
-        At each vertex, and then at the centre.
+    raw, residuals
+        Each edge's product with the rows; their distances at each vertex, and then at the centre.
     costs
         Each unit's least cost, its cost at the centre, and its largest cost at a vertex.
     tangents
@@ -60,6 +60,7 @@ class Cone(NamedTuple):
     edges: Floats
     vertices: Ints
     centres: Floats
+    raw: Floats
     residuals: Floats
     costs: Floats
     tangents: Floats
@@ -79,7 +80,8 @@ def cost(rows: Rows, residual: float) -> float:
 
 
 @step
-def _seminorm(rows: Rows, plane: Floats) -> float:
+def seminorm(rows: Rows, plane: Floats) -> float:
+    """Return N of a plane."""
     largest, total = 0.0, 0.0
     for sweep in range(1 + (rows.dual > 0)):  # the second has the scale that cannot overflow
         for j in range(len(rows.normals)):
@@ -94,16 +96,18 @@ def _seminorm(rows: Rows, plane: Floats) -> float:
 
 
 @step
-def _residuals(rows: Rows, plane: Floats, out: Floats) -> bool:
+def _residuals(rows: Rows, plane: Floats, raw: Floats, out: Floats) -> bool:
     """Write the rows' distances from a plane, or their rates along a ray; say if it is a plane."""
-    size = _seminorm(rows, plane)
+    size = seminorm(rows, plane)
     scale = 1 / size if size > 0 else 1.0
     for row in range(len(out)):
-        out[row] = 0.0
+        raw[row] = 0.0
     for j in range(len(plane)):
-        entry = scale * plane[j]
+        entry = plane[j]
         for row in range(len(out)):
-            out[row] += entry * rows.table[j, row]
+            raw[row] += entry * rows.table[j, row]
+    for row in range(len(out)):
+        out[row] = scale * raw[row]
     return size > 0
 
 
@@ -115,7 +119,7 @@ def _ranges(rows: Rows, cone: Cone, j: int) -> None:
         low[row], high[row] = _FAR, -_FAR
     for edge in range(cone.edges.shape[1]):
         residuals = cone.residuals[j, count]
-        if _residuals(rows, cone.edges[j, edge], residuals):
+        if _residuals(rows, cone.edges[j, edge], cone.raw[j, edge], residuals):
             count += 1
             for row in range(len(low)):
                 low[row], high[row] = min(low[row], residuals[row]), max(high[row], residuals[row])
@@ -164,7 +168,7 @@ def measure(rows: Rows, cone: Cone, j: int) -> None:
         cone.centres[j, i] = 0.0
         for edge in range(size):
             cone.centres[j, i] += cone.edges[j, edge, i]
-    _residuals(rows, cone.centres[j], cone.residuals[j, size])
+    _residuals(rows, cone.centres[j], cone.scratch[0], cone.residuals[j, size])
     _ranges(rows, cone, j)
     if rows.power == 1:  # a constant power lets the loop run in vector registers
         _touch(rows, cone, j, 1.0)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from segreg.kernels import simplex
 from segreg.kernels.arrays import Floats, Ints
-from segreg.kernels.cones import CEILING, FLOOR, MIDDLE, Cone, Rows, cost, measure
+from segreg.kernels.cones import CEILING, FLOOR, MIDDLE, Cone, Rows, cost, measure, seminorm
 from segreg.kernels.jit import kernel, step
 from segreg.kernels.ranking import Ranking, ordered_sum
 
 NODES, WORK = range(2)
-BEST, TARGET, UNRESOLVED, MARGIN = range(4)
+BEST, TARGET, UNRESOLVED, MARGIN, TYPICAL = range(5)
 ADDITIVE, RISING, FALLING, ONE_RANK = range(4)
 _NEARLY = 0.997  # of the target: a bound from which cutting planes are worth their cost
 _FLOORS, _MIDDLES, _VALUES, _SHARES, ONES = range(5)
@@ -37,8 +37,8 @@ class Tree(NamedTuple):
         A cone with ``fence @ edge > 0`` for all its edges is of no use.
     levels
         The least loss seen, the loss to get below, the least bound of a node that is too small
-        to split, and the share by which the target falls below a loss that beats it. Without
-        that margin the search would creep downhill in tiny steps.
+        to split, the share by which the target falls below a loss that beats it, and a typical
+        distance. Without that margin the search would creep downhill in tiny steps.
     lines, orders
         Work space with one number per row, and an order of the rows for the first three lines.
     lowest, picks
@@ -270,17 +270,40 @@ def _is_wanted(tree: Tree, node: int, j: int) -> bool:
 
 
 @step
-def _split(tree: Tree, cone: Cone, j: int) -> bool:
+def _longest_side(tree: Tree, rows: Rows, cone: Cone, j: int) -> tuple[int, int]:
+    """Return the two edges of a cone between which the residuals change most.
+
+    Each row's change is a share of its residuals, so that a few far rows cannot decide it.
+    This depends on the cone alone, as the order of the spans requires.
+    """
+    edges, raw, scales, changes = cone.edges[j], cone.raw[j], cone.scratch[0], cone.scratch[1]
+    least = (tree.levels[TYPICAL] * seminorm(rows, cone.centres[j])) ** 2 / len(edges) + 1e-290
+    for row in range(len(scales)):
+        scales[row] = least
+    for a in range(len(edges)):
+        for row in range(len(scales)):
+            scales[row] += raw[a, row] ** 2
+    for row in range(len(scales)):
+        scales[row] = rows.weights[row] / scales[row]
+    one, other, longest = 0, 0, -1.0
+    for a in range(len(edges)):
+        for b in range(a):
+            for row in range(len(scales)):
+                changes[row] = (raw[a, row] - raw[b, row]) ** 2
+            length = _dot(changes, scales)
+            if length > longest:
+                one, other, longest = a, b, length
+    tree.counts[WORK] += len(scales) * len(edges) ** 2 // 4
+    return one, other
+
+
+@step
+def _split(tree: Tree, rows: Rows, cone: Cone, j: int) -> bool:
     """Replace the node just taken by the halves of cone ``j``, if that is not too small."""
     edges, size, top = cone.edges[j], cone.edges.shape[1], tree.counts[NODES]
-    one, other, widest = 0, 0, 0.0
-    for a in range(size):
-        for b in range(a):
-            apart = 0.0
-            for i in range(size):
-                apart += (edges[a, i] - edges[b, i]) ** 2
-            if apart > widest * (1 + 1e-9):
-                one, other, widest = a, b, apart
+    (one, other), widest = _longest_side(tree, rows, cone, j), 0.0
+    for i in range(size):
+        widest += (edges[one, i] - edges[other, i]) ** 2
     if widest < 1e-28 or top + 2 > len(tree.nodes):
         return False
     start, end, parent = tree.spans[top, j, 0], tree.spans[top, j, 1], top
@@ -347,5 +370,5 @@ def explore(tree: Tree, rows: Rows, cone: Cone, ranking: Ranking, cuts: Cuts, wo
             continue
         if bound >= nearly and _is_cut_off(tree, rows, cone, ranking, cuts, value - bound):
             continue
-        if not _split(tree, cone, _most_to_blame(tree, cone, ranking)):
+        if not _split(tree, rows, cone, _most_to_blame(tree, cone, ranking)):
             levels[TARGET] = levels[UNRESOLVED] = bound

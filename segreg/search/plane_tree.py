@@ -56,6 +56,7 @@ class PlaneTree:
             edges=np.zeros((k, size, size)),
             vertices=np.zeros(k, np.int64),
             centres=np.zeros((k, size)),
+            raw=np.zeros((k, size, n)),
             residuals=np.zeros((k, size + 1, n)),
             costs=np.zeros((k, 3, n)),
             tangents=np.zeros((k, size, n)),
@@ -70,7 +71,7 @@ class PlaneTree:
             fences=_fences(problem) @ self._frame,
             best=np.zeros((k, size)),
             counts=np.zeros(2, np.int64),
-            levels=np.array([1e300, 1e300, 1e300, 1.0]),
+            levels=np.array([1e300, 1e300, 1e300, 1.0, 1.0]),
             lines=np.ones((planes.ONES + 1, n)),
             orders=np.tile(np.arange(n), (3, 1)),
             lowest=np.full((k, n), 1e300),
@@ -102,6 +103,9 @@ class PlaneTree:
             tree.nodes[:count], tree.spans[:count] = self._roots
             levels[planes.TARGET], self._begun = self._next_rung(), self.work
             levels[planes.MARGIN] = max(self._margin, self._gap)
+            loss = self._problem.loss
+            mean = max(self._goal, 0.0) / loss.total_weight(self._problem.weights)
+            levels[planes.TYPICAL] = 2 * min(mean ** (1 / loss.power), 1.0)
         levels[planes.TARGET] = min(levels[planes.TARGET], self._goal)
         planes.explore(tree, self._rows, self._cone, self._ranking, self._cuts, int(work))
         self._set_goal()
@@ -112,6 +116,10 @@ class PlaneTree:
             if target >= 0.98 * self._goal:
                 self._margin /= 30
         self.finished = self._proven >= self._goal
+
+    def retreat(self, share: float) -> None:
+        """Let the pass aim lower, by a share of the way back to what is proven."""
+        self._tree.levels[planes.TARGET] -= share * (self._tree.levels[planes.TARGET] - self._proven)
 
     def forecast(self) -> float:
         """Return the work of a proof, if it goes on growing with the rungs as of late."""
@@ -135,7 +143,7 @@ class PlaneTree:
         return nearest_labels(self._problem, coef), coef
 
     def _set_goal(self) -> None:
-        best, _, unresolved, _ = self._tree.levels.tolist()
+        best, unresolved = self._tree.levels[[planes.BEST, planes.UNRESOLVED]].tolist()
         goal = min(self._known, best) * (1 - self._gap) - self._problem.floor / self._unit / 2
         self._goal = min(goal, unresolved)
 
