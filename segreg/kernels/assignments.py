@@ -178,13 +178,13 @@ def _begin(tree: Tree, factors: Factors | None, vertices: Vertices | None) -> No
     stage, k, units = tree.stages[tree.counts[STAGE]], len(tree.costs), len(tree.sizes)
     best, total = tree.best[stage[SPARE]], 0.0
     for unit in range(units - 1, stage[FIRST] - 1, -1):
-        if best[unit] < 0:
-            least = 1e300
-            for label in range(k + (tree.held[k] < stage[SPARE])):
+        known, least = best[unit], 1e300
+        for label in range(k + (tree.held[k] < stage[SPARE] or known == k)):
+            if known < 0 or label == known:
                 rise = _rise(tree, factors, vertices, unit, label)
                 if rise < least:
                     best[unit], least = label, rise
-        total += _rise(tree, factors, vertices, unit, best[unit])
+        total += least
         _count(tree, unit, best[unit], 1)
     tree.levels[TARGET] = 1e300
     if _can_fill(tree, units, stage[MIN_SIZE]):

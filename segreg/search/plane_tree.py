@@ -93,12 +93,17 @@ class PlaneTree:
         """A loss that no fit is below."""
         return self._proven * self._unit
 
+    @property
+    def is_in_pass(self) -> bool:
+        """Whether a pass has begun and not ended."""
+        return bool(self._tree.counts[planes.NODES])
+
     def run(self, work: float, value: float) -> None:
         """Do up to ``work`` of one pass, knowing of a fit with the finite loss ``value``."""
         tree, levels = self._tree, self._tree.levels
         self._known = min(self._known, value / self._unit)
         self._set_goal()
-        if tree.counts[planes.NODES] == 0:
+        if not self.is_in_pass:
             count = tree.counts[planes.NODES] = len(self._roots[0])
             tree.nodes[:count], tree.spans[:count] = self._roots
             levels[planes.TARGET], self._begun = self._next_rung(), self.work
@@ -109,7 +114,7 @@ class PlaneTree:
         levels[planes.TARGET] = min(levels[planes.TARGET], self._goal)
         planes.explore(tree, self._rows, self._cone, self._ranking, self._cuts, int(work))
         self._set_goal()
-        if tree.counts[planes.NODES] == 0:
+        if not self.is_in_pass:
             target = float(levels[planes.TARGET])
             self._proven = max(self._proven, target)
             self._passes.append((target, self.work - self._begun))
@@ -119,14 +124,14 @@ class PlaneTree:
 
     def retreat(self, share: float) -> None:
         """Let the pass aim lower, by a share of the way back to what is proven."""
-        self._tree.levels[planes.TARGET] -= share * (self._tree.levels[planes.TARGET] - self._proven)
+        self._tree.levels[planes.TARGET] -= share * (
+            self._tree.levels[planes.TARGET] - self._proven
+        )
 
     def forecast(self) -> float:
         """Return the work of a proof, if it goes on growing with the rungs as of late."""
         passes = self._passes
-        if self._tree.counts[planes.NODES] and (
-            not passes or self.work > self._begun + _GROWTH * passes[-1][1]
-        ):
+        if self.is_in_pass and (not passes or self.work > self._begun + _GROWTH * passes[-1][1]):
             passes = [*passes, (self._tree.levels[planes.TARGET], self.work - self._begun)]
         if len(passes) < 2:
             return math.inf

@@ -6,23 +6,24 @@ not depend on the number of threads. Local search gets more work the longer a pr
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Candidate, Problem
 from segreg.problem.structures import Clusters, Segments
 from segreg.problem.verify import verify
 from segreg.search.budget import SECOND, Budget
+from segreg.search.local import Fit, LocalSearch
+from segreg.search.plane_tree import PlaneTree, nearest_labels
+from segreg.search.refit import Refitter
+from segreg.search.row_tree import RowTree
 
-if TYPE_CHECKING:
-    from segreg.search.local import Fit
-    from segreg.search.plane_tree import PlaneTree
-    from segreg.search.row_tree import RowTree
+Tree = RowTree | PlaneTree
 
 _OPENING, _SHORTEST_ROUND, _LONGEST_ROUND = 4e6, 2e6, 5e7
 _TRIAL = 0.1 * SECOND
 _BOUNDING = 0.2 * SECOND
-_OPTIMISM = 8
+_OPTIMISM = 8  # forecasts err by about this much
+_RETREATS = (0.01, 0.1, 0.3, 0.5, 0.5)
 _SEARCHES = ((0.0, 4e6, 2), (0.1 * SECOND, 0.05 * SECOND, 20), (1.5 * SECOND, 4 * SECOND, 100))
 """After how much work on proofs local search runs, with what work, and its patience per regime."""
 
@@ -32,22 +33,17 @@ def can_prove(problem: Problem, k: int) -> bool:
     clusters = _clusters(problem, k)
     if clusters is None:
         return False
-    from segreg.search.plane_tree import PlaneTree
-    from segreg.search.row_tree import RowTree
 
     return any(tree.can_prove(problem, clusters, k) for tree in (RowTree, PlaneTree))
 
 
 def is_in_reach(problem: Problem, k: int) -> bool:
     """Return whether a proof within seconds is likely enough to try for."""
-    from segreg.search.plane_tree import PlaneTree
-    from segreg.search.row_tree import RowTree
 
-    clusters, loss, (n, q) = _clusters(problem, k), problem.loss, problem.x.shape
+    clusters, loss, n = _clusters(problem, k), problem.loss, len(problem.y)
     if clusters is None:
         return False
-    # Each coefficient multiplies the work on planes by about 6, and each unit adds a choice.
-    if PlaneTree.can_prove(problem, clusters, k) and n * 6 ** (k * q) <= 3e7 + 7e7 * (n <= 60):
+    if PlaneTree.can_prove(problem, clusters, k) and _plane_work(problem, k) <= 4 * SECOND:
         return True
     choices = (clusters.units(n).max() + 1) * math.log2(k + 3 * (not loss.is_additive))
     few = choices <= 200 and (loss.power == 2 or n <= 5000)
@@ -60,6 +56,12 @@ def best_clusters(problem: Problem, k: int, budget: Budget, seed: int) -> Candid
     with budget.stoppable():
         proof.run()
     return proof.candidate()
+
+
+def _plane_work(problem: Problem, k: int) -> float:
+    """Return about the work of a proof on planes, for rows that form no clear clusters."""
+    n, q = problem.x.shape
+    return 200.0 * n * 6.0 ** min(k * q, 20)
 
 
 def _clusters(problem: Problem, k: int) -> Clusters | None:
@@ -79,43 +81,58 @@ class _Proof:
         self._problem = replace(problem, structure=self._clusters)
         self._k, self._budget, self._seed = k, budget, seed
         self._best: Fit | None = None
+        self._rows: RowTree | None = None
+        self._planes: PlaneTree | None = None
         self._bound, self._spent = 0.0, 0.0
 
     def run(self) -> None:
         """Work until the fit is proven, or there is no hope or no work left."""
-        from segreg.search.plane_tree import PlaneTree
-        from segreg.search.row_tree import RowTree
-
         problem, clusters, k, budget = self._problem, self._clusters, self._k, self._budget
         searches, total = list(_SEARCHES), budget.work
-        trees: list[RowTree | PlaneTree] = []
         if RowTree.can_prove(problem, clusters, k):  # it needs no start, and is often done at once
-            trees.append(rows := RowTree(problem, clusters, k, budget))
-            self._round(trees, _OPENING)
-        if not self._is_settled and PlaneTree.can_prove(problem, clusters, k):
-            trees.append(PlaneTree(problem, clusters, k, budget.gap))
+            self._rows = RowTree(problem, clusters, k, budget)
+            self._round([self._rows], _OPENING)
         while not self._is_settled and budget.work > 0:
-            hopeful = [tree for tree in trees if self._has_hope(tree)]
-            if searches and (not hopeful or self._spent >= min(searches[0][0], total / 4)):
-                self._search(*searches.pop(0 if hopeful else -1)[1:])
-                searches = searches if hopeful else []
+            hopeful = [tree for tree in self._trees() if self._has_hope(tree)]
+            if searches and not hopeful:
+                self._search(*searches[-1][1:])
+                searches.clear()
+            elif searches and self._spent >= min(searches[0][0], total / 4):
+                self._search(*searches.pop(0)[1:])
             elif hopeful:
                 self._round(hopeful, self._spent / 4)
             else:
-                break
-        if self._is_settled or budget.work <= 0:
-            return
-        if RowTree.can_bound(problem, clusters, k):
-            if not RowTree.can_prove(problem, clusters, k):
-                trees.append(rows := RowTree(problem, clusters, k, budget))
-            while not rows.finished and rows.work < _BOUNDING and budget.work > 0:
-                self._round([rows], _LONGEST_ROUND)
-            parts = rows.bound_in_parts(min(_BOUNDING, budget.work / 2))
-            self._bound = max(self._bound, parts)
-        while math.isinf(budget.work) and math.isfinite(budget.seconds(math.inf)):
-            if self._is_settled or not (trees := [tree for tree in trees if not tree.finished]):
+                self._raise_bound()
                 return
-            self._round(trees, _LONGEST_ROUND)  # a time limit is there to be used
+
+    def _trees(self) -> list[Tree]:
+        """Return the trees at work. That on planes waits while that on rows may be quicker."""
+        problem, clusters, k, rows = self._problem, self._clusters, self._k, self._rows
+        waits = (
+            rows is not None and self._has_hope(rows) and rows.work < _plane_work(problem, k) / 4
+        )
+        if self._planes is None and not waits and PlaneTree.can_prove(problem, clusters, k):
+            self._planes = PlaneTree(problem, clusters, k, self._budget.gap)
+        return [tree for tree in (rows, self._planes) if tree is not None]
+
+    def _raise_bound(self) -> None:
+        """Spend a little on a bound where a proof is hopeless, or all of a time limit."""
+        problem, clusters, budget = self._problem, self._clusters, self._budget
+        timed = math.isfinite(budget.seconds(math.inf))
+        if self._rows is None and RowTree.can_bound(problem, clusters, self._k):
+            self._rows = RowTree(problem, clusters, self._k, budget)
+        if (rows := self._rows) is not None:
+            while not rows.finished and rows.work < _TRIAL and budget.work > 0:
+                self._round([rows], _LONGEST_ROUND)
+            self._bound = max(self._bound, rows.bound_in_parts(min(_BOUNDING, budget.work / 2)))
+        if timed:
+            while not self._is_settled and (trees := [t for t in self._trees() if not t.finished]):
+                self._round(trees, _LONGEST_ROUND)
+        elif (planes := self._planes) is not None and planes.bound > self._bound / 2:
+            for share in _RETREATS:
+                if planes.is_in_pass and budget.work > 0:
+                    planes.retreat(share)
+                    self._round([planes], _LONGEST_ROUND)
 
     def candidate(self) -> Candidate:
         """Return the best fit so far."""
@@ -138,12 +155,12 @@ class _Proof:
             return self._bound >= needed
         return verify(self._problem, self.candidate()).status == "optimal"  # to rounding
 
-    def _has_hope(self, tree: "RowTree | PlaneTree") -> bool:
+    def _has_hope(self, tree: Tree) -> bool:
         budget = self._budget
         left = min(budget.work, budget.seconds(math.inf) * SECOND)
         return not tree.finished and (tree.work < _TRIAL or tree.forecast() <= _OPTIMISM * left)
 
-    def _round(self, trees: "list[RowTree | PlaneTree]", work: float) -> None:
+    def _round(self, trees: list[Tree], work: float) -> None:
         """Let some trees work, and take their bounds and fits."""
         budget, goal, before = self._budget, self._goal, sum(tree.work for tree in trees)
         work = min(max(work, _SHORTEST_ROUND), _LONGEST_ROUND)
@@ -159,7 +176,6 @@ class _Proof:
 
     def _offer(self, labels: Ints, coef: Floats) -> bool:
         """Keep a fit if it is allowed and no worse than the best, and return whether it is."""
-        from segreg.search.local import Fit
 
         value = self._problem.value(labels, coef)
         if better := value <= self._value and self._clusters.allows(labels, self._k):
@@ -168,15 +184,12 @@ class _Proof:
 
     def _polish(self, labels: Ints, coef: Floats) -> None:
         """Refit what a tree has found, and give each unit its nearest plane."""
-        from segreg.search.plane_tree import nearest_labels
-        from segreg.search.refit import Refitter
 
         coef = Refitter(self._problem, self._budget).refit(labels, self._k, coef)
         self._offer(labels, coef)
         self._offer(nearest_labels(self._problem, coef), coef)
 
-    def _search(self, work: float, patience: int) -> "Fit":
-        from segreg.search.local import LocalSearch
+    def _search(self, work: float, patience: int) -> Fit:
 
         search = LocalSearch(self._problem, self._k, self._budget, self._seed)
         fit = search.run(work, patience * self._k)
