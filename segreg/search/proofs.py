@@ -39,7 +39,6 @@ def can_prove(problem: Problem, k: int) -> bool:
 
 def is_in_reach(problem: Problem, k: int) -> bool:
     """Return whether a proof within seconds is likely enough to try for."""
-
     clusters, loss, n = _clusters(problem, k), problem.loss, len(problem.y)
     if clusters is None:
         return False
@@ -176,7 +175,6 @@ class _Proof:
 
     def _offer(self, labels: Ints, coef: Floats) -> bool:
         """Keep a fit if it is allowed and no worse than the best, and return whether it is."""
-
         value = self._problem.value(labels, coef)
         if better := value <= self._value and self._clusters.allows(labels, self._k):
             self._best = Fit(labels, coef, value)
@@ -184,7 +182,6 @@ class _Proof:
 
     def _polish(self, labels: Ints, coef: Floats) -> None:
         """Refit what a tree has found, and give each unit its nearest plane."""
-
         coef = Refitter(self._problem, self._budget).refit(labels, self._k, coef)
         self._offer(labels, coef)
         self._offer(nearest_labels(self._problem, coef), coef)

@@ -20,7 +20,7 @@ from segreg.search.refit import Refitter
 _MOST_VIEWS = 16
 _MOST_UNITS = 2000
 _MOST_NUMBERS = 2e7
-_JITTER = 1e-12
+_JITTER = 2e-14
 _FADING = 0.9
 
 
@@ -188,7 +188,7 @@ def _views(problem: Problem) -> list[tuple[View | None, Problem]]:
 
 def _stages(units: int, spare: int, skipped: int, min_size: int) -> Ints:
     """Return the stages, without those for the first few units, where nothing is pruned."""
-    firsts, spares = np.mgrid[units - 1 : skipped : -1, : spare + 1].reshape(2, -1)
+    firsts, spares = np.mgrid[units - 1 : min(skipped, units - 1) : -1, : spare + 1].reshape(2, -1)
     needed = (spares >= spare - firsts) & (spares < units - firsts)
     stages = np.column_stack([firsts, spares, 0 * firsts])[needed]
     return np.vstack([stages, [0, spare, min_size]])
