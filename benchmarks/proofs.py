@@ -48,7 +48,7 @@ def race(fit, solvers=(), lead=0):
     row = {"Objective": f"{res.objective:.6f}", "segreg": f"{duration(seconds)}, {verdict(res)}"}
     for solver in solvers:
         try:
-            cap = min(max(2.5, lead * seconds), 25)
+            cap = max(2.5, lead * seconds)
             slower, theirs = once(partial(fit, method="milp", solver=solver, time_limit=cap))
         except segreg.SolverError:
             row[NAMES[solver]] = "too large for the free licence"
@@ -80,7 +80,7 @@ def more_lines(fit):
 
 
 def reach():
-    for n, k, d in ((10_000, 2, 1), (500, 3, 1), (500, 2, 2), (100, 2, 5)):
+    for n, k, d in ((10_000, 2, 1), (300, 3, 1), (300, 2, 2), (100, 2, 5)):
         df, formula, _, _ = planted_planes(n, k, d, seed=11)
         noise = df.assign(y=np.random.default_rng(11).normal(size=n))
         for name, table in (("planted", df), ("noise", noise)):

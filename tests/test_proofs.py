@@ -167,7 +167,7 @@ def test_bounds_stay_below_the_optimum_on_the_way(loss):
     problem, unit = statement.problem, statement.design.outer_loss(1, 1)
     optimum = fit(df, "y ~ a", 2, loss=loss).objective / unit
     rows = RowTree(problem, problem.structure, 2, Budget(np.inf))
-    planes, bounds = PlaneTree(problem, problem.structure, 2, 0), []
+    planes, bounds = PlaneTree(problem, problem.structure, 2, Budget(np.inf)), []
     for _ in range(3):
         for tree in (rows, planes):
             tree.run(2e5, optimum)

@@ -2,6 +2,7 @@
 
 import math
 from itertools import combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,24 @@ from segreg.problem.losses import Loss
 from segreg.problem.norms import LpNorm
 from segreg.problem.problem import Problem
 from segreg.problem.structures import Clusters
+from segreg.search.budget import Budget
 from segreg.search.least_squares import LeastSquares
 
 _GAP = 5e-7
 _MOST_COEFFICIENTS = 10
 _LARGEST_NODE = 2e7
 _FIRST_RUNG, _GROWTH = 0.1, 5.0
+_SURPRISE = 3  # the last pass takes at least about this many times what the rungs suggest
+
+
+class _Worker(NamedTuple):
+    """The arguments of the kernel."""
+
+    tree: planes.Tree
+    rows: Rows
+    cone: Cone
+    ranking: Ranking
+    cuts: planes.Cuts
 
 
 class PlaneTree:
@@ -43,50 +56,24 @@ class PlaneTree:
             and (clusters.groups is None or problem.loss.is_additive)
         )
 
-    def __init__(self, problem: Problem, clusters: Clusters, k: int, gap: float) -> None:
-        self._problem, self._clusters, self._gap = problem, clusters, max(gap, _GAP)
+    def __init__(self, problem: Problem, clusters: Clusters, k: int, budget: Budget) -> None:
+        self._problem, self._budget, self._gap = problem, budget, max(budget.gap, _GAP)
         self._frame, scale = _frame(problem)
-        self._unit, self._rows = scale**problem.loss.power, _rows(problem, clusters, self._frame)
-        size, n = self._rows.table.shape
-        ranks = problem.loss.ranks
-        ranks = np.ones(n) if ranks is None else np.pad(ranks, (n - len(ranks), 0), "edge")
-        runs = np.append(0, np.cumsum(np.diff(ranks) != 0))
-        self._ranking = Ranking(ranks, runs, np.zeros(2 * n + 2, np.int64))
-        self._cone = Cone(
-            edges=np.zeros((k, size, size)),
-            vertices=np.zeros(k, np.int64),
-            centres=np.zeros((k, size)),
-            raw=np.zeros((k, size, n)),
-            residuals=np.zeros((k, size + 1, n)),
-            costs=np.zeros((k, 3, n)),
-            tangents=np.zeros((k, size, n)),
-            scratch=np.zeros((2, n)),
-        )
-        self._cuts, self._roots = _empty_cuts(k, size - 1, n), _roots(k, size - 1)
-        room = len(self._roots[0]) + 100 * k * size
-        self._tree = planes.Tree(
-            shape=_shape(problem.loss) or planes.ADDITIVE,
-            nodes=np.zeros((room, k, size, size)),
-            spans=np.zeros((room, k, 2)),
-            fences=_fences(problem) @ self._frame,
-            best=np.zeros((k, size)),
-            counts=np.zeros(2, np.int64),
-            levels=np.array([1e300, 1e300, 1e300, 1.0, 1.0]),
-            lines=np.ones((planes.ONES + 1, n)),
-            orders=np.tile(np.arange(n), (3, 1)),
-            lowest=np.full((k, n), 1e300),
-            picks=np.zeros(k, np.int64),
-        )
+        self._unit, rows = scale**problem.loss.power, _rows(problem, clusters, self._frame)
+        self._roots, fences = _roots(k, len(rows.table) - 1), _fences(problem) @ self._frame
+        room = len(self._roots[0]) + 100 * k * len(rows.table)
+        self._workers = [_worker(problem.loss, rows, k, fences, room) for _ in range(2)]
+        self._trees = [worker.tree for worker in self._workers]
         self._passes: list[tuple[float, int]] = []  # the loss that each proved, and its work
-        self._proven, self._goal, self._margin, self._begun = 0.0, math.inf, 0.01, 0
-        self._known = math.inf
+        self._proven, self._target, self._goal, self._known = 0.0, 0.0, math.inf, math.inf
+        self._margin, self._begun, self._binds = 0.01, 0, False
         # Under a norm, collinear regressors lie in an upright plane, which the frame lacks.
-        self.finished = problem.norm is not None and size <= problem.x.shape[1]
+        self.finished = problem.norm is not None and len(rows.table) <= problem.x.shape[1]
 
     @property
     def work(self) -> int:
         """The work done so far."""
-        return int(self._tree.counts[planes.WORK])
+        return sum(int(tree.counts[planes.WORK]) for tree in self._trees)
 
     @property
     def bound(self) -> float:
@@ -96,61 +83,80 @@ class PlaneTree:
     @property
     def is_in_pass(self) -> bool:
         """Whether a pass has begun and not ended."""
-        return bool(self._tree.counts[planes.NODES])
+        return any(tree.counts[planes.NODES] for tree in self._trees)
 
     def run(self, work: float, value: float) -> None:
-        """Do up to ``work`` of one pass, knowing of a fit with the finite loss ``value``."""
-        tree, levels = self._tree, self._tree.levels
+        """Let two workers do up to ``work`` each of a pass, knowing of a fit of loss ``value``."""
         self._known = min(self._known, value / self._unit)
         self._set_goal()
         if not self.is_in_pass:
-            count = tree.counts[planes.NODES] = len(self._roots[0])
-            tree.nodes[:count], tree.spans[:count] = self._roots
-            levels[planes.TARGET], self._begun = self._next_rung(), self.work
-            levels[planes.MARGIN] = max(self._margin, self._gap)
-            loss = self._problem.loss
-            mean = max(self._goal, 0.0) / loss.total_weight(self._problem.weights)
-            levels[planes.TYPICAL] = 2 * min(mean ** (1 / loss.power), 1.0)
-        levels[planes.TARGET] = min(levels[planes.TARGET], self._goal)
-        planes.explore(tree, self._rows, self._cone, self._ranking, self._cuts, int(work))
+            self._begin_pass()
+        self._deal()
+        for tree in self._trees:
+            tree.levels[planes.TARGET] = min(self._target, self._goal)
+        self._budget.map(lambda worker: planes.explore(*worker, int(work)), self._workers)
+        self._target = self._least(planes.TARGET)
         self._set_goal()
         if not self.is_in_pass:
-            target = float(levels[planes.TARGET])
-            self._proven = max(self._proven, target)
-            self._passes.append((target, self.work - self._begun))
-            if target >= 0.98 * self._goal:
+            self._proven = max(self._proven, self._target)
+            self._passes.append((self._target, self.work - self._begun))
+            if self._target >= 0.98 * self._goal:
                 self._margin /= 30
         self.finished = self._proven >= self._goal
 
     def retreat(self, share: float) -> None:
         """Let the pass aim lower, by a share of the way back to what is proven."""
-        self._tree.levels[planes.TARGET] -= share * (
-            self._tree.levels[planes.TARGET] - self._proven
-        )
+        self._target -= share * (self._target - self._proven)
 
     def forecast(self) -> float:
-        """Return the work of a proof, if it goes on growing with the rungs as of late."""
-        passes = self._passes
-        if self.is_in_pass and (not passes or self.work > self._begun + _GROWTH * passes[-1][1]):
-            passes = [*passes, (self._tree.levels[planes.TARGET], self.work - self._begun)]
-        if len(passes) < 2:
+        """Return the work left of a proof, from its growth over the latest rungs."""
+        passes, begun = self._passes, (self.work - self._begun) * self.is_in_pass
+        if self._target < 0.98 * self._goal and begun > (_GROWTH * passes[-1][1] if passes else 0):
+            passes = [*passes, (self._target, begun)]
+        if self._binds or len(passes) < 2 or min(passes[-2:])[0] <= 0:
             return math.inf
         (low, little), (high, much) = passes[-2:]
         rate = math.log(max(much / little, 1)) / math.log(max(high / low, 1.01))
-        return much * math.exp(min(rate * math.log(max(self._goal / high, 1)), 100))
+        last = much * math.exp(min(rate * math.log(max(self._goal / high, 1)), 100))
+        return max(_SURPRISE * last - begun, begun / 4)
 
     def news(self) -> tuple[Ints, Floats] | None:
         """Return labels and coefficients, if it has found planes better than any known."""
-        if self._tree.levels[planes.BEST] >= self._known * (1 - 1e-9):
+        tree = min(self._trees, key=lambda each: each.levels[planes.BEST])
+        if tree.levels[planes.BEST] >= self._known * (1 - 1e-9):
             return None
-        self._known, found = self._tree.levels[planes.BEST], self._tree.best @ self._frame.T
+        self._known, found = float(tree.levels[planes.BEST]), tree.best @ self._frame.T
         coef = found[:, :-1] / found[:, -1:]
-        return nearest_labels(self._problem, coef), coef
+        labels = nearest_labels(self._problem, coef)
+        self._binds = self._problem.value(labels, coef) > self._known * self._unit * (1 + 1e-4)
+        return labels, coef
+
+    def _least(self, level: int) -> float:
+        return min(float(tree.levels[level]) for tree in self._trees)
 
     def _set_goal(self) -> None:
-        best, unresolved = self._tree.levels[[planes.BEST, planes.UNRESOLVED]].tolist()
-        goal = min(self._known, best) * (1 - self._gap) - self._problem.floor / self._unit / 2
-        self._goal = min(goal, unresolved)
+        best, slack = min(self._known, self._least(planes.BEST)), self._problem.floor / self._unit
+        self._goal = min(best * (1 - self._gap) - slack / 2, self._least(planes.UNRESOLVED))
+
+    def _begin_pass(self) -> None:
+        first, loss = self._trees[0], self._problem.loss
+        count = first.counts[planes.NODES] = len(self._roots[0])
+        first.nodes[:count], first.spans[:count] = self._roots
+        self._target, self._begun = self._next_rung(), self.work
+        mean = max(self._goal, 0.0) / loss.total_weight(self._problem.weights)
+        for tree in self._trees:
+            tree.levels[planes.MARGIN] = max(self._margin, self._gap)
+            tree.levels[planes.TYPICAL] = 2 * min(mean ** (1 / loss.power), 1.0)
+
+    def _deal(self) -> None:
+        """Give an idle worker every other node of the busy one."""
+        idle, busy = sorted(self._trees, key=lambda tree: tree.counts[planes.NODES])
+        if idle.counts[planes.NODES] == 0:
+            count = busy.counts[planes.NODES]
+            given, kept = count // 2, count - count // 2
+            for source, target in ((busy.nodes, idle.nodes), (busy.spans, idle.spans)):
+                target[:given], source[:kept] = source[1:count:2], source[:count:2]
+            idle.counts[planes.NODES], busy.counts[planes.NODES] = given, kept
 
     def _next_rung(self) -> float:
         """Return a loss whose proof should take some times the work of the last."""
@@ -240,6 +246,40 @@ def _roots(k: int, q: int) -> tuple[Floats, Floats]:
     orthants = np.array([np.diag([*signs, 1.0]) for signs in product((1.0, -1.0), repeat=q)])
     picks = np.array(list(combinations_with_replacement(range(len(orthants)), k)))
     return orthants[picks], np.stack([picks, picks + 1], axis=-1) / len(orthants)
+
+
+def _worker(loss: Loss, rows: Rows, k: int, fences: Floats, room: int) -> _Worker:
+    """Return an idle search with room for so many nodes."""
+    size, n = rows.table.shape
+    tree = planes.Tree(
+        shape=_shape(loss) or planes.ADDITIVE,
+        nodes=np.zeros((room, k, size, size)),
+        spans=np.zeros((room, k, 2)),
+        fences=fences,
+        best=np.zeros((k, size)),
+        counts=np.zeros(16, np.int64),  # longer than a cache line, which workers must not share
+        levels=np.full(16, 1e300),
+        lines=np.ones((planes.ONES + 1, n)),
+        orders=np.tile(np.arange(n), (3, 1)),
+        lowest=np.full((k, n), 1e300),
+        picks=np.zeros(k + 16, np.int64)[8:-8],
+    )
+    cone = Cone(
+        edges=np.zeros((k, size, size)),
+        vertices=np.zeros(k, np.int64),
+        centres=np.zeros((k, size)),
+        raw=np.zeros((k, size, n)),
+        residuals=np.zeros((k, size + 1, n)),
+        costs=np.zeros((k, 3, n)),
+        tangents=np.zeros((k, size, n)),
+        scratch=np.zeros((2, n)),
+    )
+    ranks = (
+        np.ones(n) if loss.ranks is None else np.pad(loss.ranks, (-len(loss.ranks) % 4, 0), "edge")
+    )
+    runs = np.append(0, np.cumsum(np.diff(ranks) != 0))
+    ranking = Ranking(ranks, runs, np.zeros(2 * n + 2, np.int64))
+    return _Worker(tree, rows, cone, ranking, _empty_cuts(k, size - 1, n))
 
 
 def _empty_cuts(k: int, q: int, n: int) -> planes.Cuts:

@@ -1,6 +1,6 @@
-"""Proven clusters with no solver: a tree on the rows and a tree on the planes, side by side.
+"""Proven clusters with no solver: a tree on the rows and a tree on the planes, in turns.
 
-They run in rounds of counted work and share their best fit only in between, so the answer does
+They run in rounds of counted work, and fits are shared only in between, so the answer does
 not depend on the number of threads. Local search gets more work the longer a proof takes.
 """
 
@@ -22,7 +22,6 @@ Tree = RowTree | PlaneTree
 _OPENING, _SHORTEST_ROUND, _LONGEST_ROUND = 4e6, 2e6, 5e7
 _TRIAL = 0.1 * SECOND
 _BOUNDING = 0.2 * SECOND
-_OPTIMISM = 8  # forecasts err by about this much
 _RETREATS = (0.01, 0.1, 0.3, 0.5, 0.5)
 _SEARCHES = ((0.0, 4e6, 2), (0.1 * SECOND, 0.05 * SECOND, 20), (1.5 * SECOND, 4 * SECOND, 100))
 """After how much work on proofs local search runs, with what work, and its patience per regime."""
@@ -42,7 +41,7 @@ def is_in_reach(problem: Problem, k: int) -> bool:
     clusters, loss, n = _clusters(problem, k), problem.loss, len(problem.y)
     if clusters is None:
         return False
-    if PlaneTree.can_prove(problem, clusters, k) and _plane_work(problem, k) <= 4 * SECOND:
+    if PlaneTree.can_prove(problem, clusters, k) and _plane_work(problem, k) <= 2 * SECOND:
         return True
     choices = (clusters.units(n).max() + 1) * math.log2(k + 3 * (not loss.is_additive))
     few = choices <= 200 and (loss.power == 2 or n <= 5000)
@@ -72,6 +71,12 @@ def _clusters(problem: Problem, k: int) -> Clusters | None:
     return Clusters() if k == 1 and isinstance(problem.structure, Segments) else None
 
 
+def _due(trees: list[Tree]) -> Tree:
+    """Return the tree whose turn it is: the one with the better forecast gets most of the work."""
+    favourite = min(trees, key=lambda tree: tree.forecast())
+    return min(trees, key=lambda tree: tree.work * (1 if tree is favourite else 6))
+
+
 class _Proof:
     """The best fit and the best bound of one problem."""
 
@@ -90,7 +95,7 @@ class _Proof:
         searches, total = list(_SEARCHES), budget.work
         if RowTree.can_prove(problem, clusters, k):  # it needs no start, and is often done at once
             self._rows = RowTree(problem, clusters, k, budget)
-            self._round([self._rows], _OPENING)
+            self._round(self._rows, _OPENING)
         while not self._is_settled and budget.work > 0:
             hopeful = [tree for tree in self._trees() if self._has_hope(tree)]
             if searches and not hopeful:
@@ -99,7 +104,7 @@ class _Proof:
             elif searches and self._spent >= min(searches[0][0], total / 4):
                 self._search(*searches.pop(0)[1:])
             elif hopeful:
-                self._round(hopeful, self._spent / 4)
+                self._round(_due(hopeful), self._spent / 4)
             else:
                 self._raise_bound()
                 return
@@ -108,10 +113,12 @@ class _Proof:
         """Return the trees at work. That on planes waits while that on rows may be quicker."""
         problem, clusters, k, rows = self._problem, self._clusters, self._k, self._rows
         waits = (
-            rows is not None and self._has_hope(rows) and rows.work < _plane_work(problem, k) / 4
+            rows is not None
+            and self._has_hope(rows)
+            and rows.work < min(_plane_work(problem, k) / 8, _TRIAL)
         )
         if self._planes is None and not waits and PlaneTree.can_prove(problem, clusters, k):
-            self._planes = PlaneTree(problem, clusters, k, self._budget.gap)
+            self._planes = PlaneTree(problem, clusters, k, self._budget)
         return [tree for tree in (rows, self._planes) if tree is not None]
 
     def _raise_bound(self) -> None:
@@ -122,16 +129,16 @@ class _Proof:
             self._rows = RowTree(problem, clusters, self._k, budget)
         if (rows := self._rows) is not None:
             while not rows.finished and rows.work < _TRIAL and budget.work > 0:
-                self._round([rows], _LONGEST_ROUND)
+                self._round(rows, _LONGEST_ROUND)
             self._bound = max(self._bound, rows.bound_in_parts(min(_BOUNDING, budget.work / 2)))
         if timed:
             while not self._is_settled and (trees := [t for t in self._trees() if not t.finished]):
-                self._round(trees, _LONGEST_ROUND)
+                self._round(_due(trees), _LONGEST_ROUND)
         elif (planes := self._planes) is not None and planes.bound > self._bound / 2:
             for share in _RETREATS:
                 if planes.is_in_pass and budget.work > 0:
                     planes.retreat(share)
-                    self._round([planes], _LONGEST_ROUND)
+                    self._round(planes, _LONGEST_ROUND)
 
     def candidate(self) -> Candidate:
         """Return the best fit so far."""
@@ -157,20 +164,18 @@ class _Proof:
     def _has_hope(self, tree: Tree) -> bool:
         budget = self._budget
         left = min(budget.work, budget.seconds(math.inf) * SECOND)
-        return not tree.finished and (tree.work < _TRIAL or tree.forecast() <= _OPTIMISM * left)
+        return not tree.finished and (tree.work < _TRIAL or tree.forecast() <= left)
 
-    def _round(self, trees: list[Tree], work: float) -> None:
-        """Let some trees work, and take their bounds and fits."""
-        budget, goal, before = self._budget, self._goal, sum(tree.work for tree in trees)
-        work = min(max(work, _SHORTEST_ROUND), _LONGEST_ROUND)
+    def _round(self, tree: Tree, work: float) -> None:
+        """Let a tree work, and take its bound and its fit."""
+        budget, before = self._budget, tree.work
         budget.spend(0)
-        budget.map(lambda tree: tree.run(work, goal), trees)
-        done = sum(tree.work for tree in trees) - before + 1e5
+        tree.run(min(max(work, _SHORTEST_ROUND), _LONGEST_ROUND), self._goal)
+        done = tree.work - before + 1e5
         self._spent, budget.work = self._spent + done, budget.work - done
-        self._bound = max(self._bound, *(tree.bound for tree in trees))
-        for tree in trees:
-            if (found := tree.news()) is not None and self._offer(*found):
-                self._polish(*found)
+        self._bound = max(self._bound, tree.bound)
+        if (found := tree.news()) is not None and self._offer(*found):
+            self._polish(*found)
         budget.report(self._value, self._bound)
 
     def _offer(self, labels: Ints, coef: Floats) -> bool:

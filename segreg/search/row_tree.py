@@ -119,11 +119,11 @@ class RowTree:
         assignments.solve(self._tree, self._factors, self._vertices, self._spent, int(work))
 
     def forecast(self) -> float:
-        """Return the work of a proof, if it goes on growing from stage to stage as of late."""
+        """Return a hopeful guess at the work left, from its growth over the latest stages."""
         if not _is_level(self._problem.loss):
             return math.inf
         recent = self._stage + 1 - np.searchsorted(self._spent[: self._stage], self.work / 100)
-        return self.work * 100.0 ** min((len(self._spent) - 1 - self._stage) / recent, 50)
+        return self.work / 4 * 100.0 ** min((len(self._spent) - 1 - self._stage) / recent, 50)
 
     def news(self) -> tuple[Ints, Floats] | None:
         """Return the labels and coefficients of its best fit of all rows, if that is new."""
