@@ -36,12 +36,16 @@ def can_prove(problem: Problem, k: int) -> bool:
     return any(tree.can_prove(problem, clusters, k) for tree in (RowTree, PlaneTree))
 
 
-def is_in_reach(problem: Problem, k: int) -> bool:
-    """Return whether a proof within seconds is likely enough to try for."""
+def is_in_reach(problem: Problem, k: int, *, has_rival: bool) -> bool:
+    """Return whether a proof within seconds is likely enough to try for.
+
+    If a rival method is sure of one, a tree that a ``min_size`` may defeat does not count.
+    """
     clusters, loss, n = _clusters(problem, k), problem.loss, len(problem.y)
     if clusters is None:
         return False
-    if PlaneTree.can_prove(problem, clusters, k) and _plane_work(problem, k) <= 2 * SECOND:
+    quick = _plane_work(problem, k) <= 2 * SECOND and not (has_rival and clusters.min_size > 1)
+    if quick and PlaneTree.can_prove(problem, clusters, k):
         return True
     choices = (clusters.units(n).max() + 1) * math.log2(k + 3 * (not loss.is_additive))
     few = choices <= 200 and (loss.power == 2 or n <= 5000)
