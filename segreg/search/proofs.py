@@ -23,7 +23,7 @@ _OPENING, _SHORTEST_ROUND, _LONGEST_ROUND = 4e6, 2e6, 5e7
 _TRIAL = 0.1 * SECOND
 _BOUNDING = 0.2 * SECOND
 _RETREATS = (0.01, 0.1, 0.3, 0.5, 0.5)
-_SEARCHES = ((0.0, 4e6, 2), (0.1 * SECOND, 0.05 * SECOND, 20), (1.5 * SECOND, 4 * SECOND, 100))
+_SEARCHES = ((0.0, 4e6, 2), (0.1 * SECOND, 0.05 * SECOND, 20), (3.5 * SECOND, 4 * SECOND, 100))
 """After how much work on proofs local search runs, with what work, and its patience per regime."""
 
 
@@ -103,10 +103,11 @@ class _Proof:
         while not self._is_settled and budget.work > 0:
             hopeful = [tree for tree in self._trees() if self._has_hope(tree)]
             if searches and not hopeful:
-                self._search(*searches[-1][1:])
-                searches.clear()
-            elif searches and self._spent >= min(searches[0][0], total / 4):
-                self._search(*searches.pop(0)[1:])
+                (_, work, patience), searches = searches[-1], []
+                self._search(min(work, 0.9 * budget.work), patience)
+            elif searches and self._spent >= min(searches[0][0], total / 2):
+                _, work, patience = searches.pop(0)
+                self._search(min(work, budget.work / 3), patience)
             elif hopeful:
                 self._round(_due(hopeful), self._spent / 4)
             else:
