@@ -121,6 +121,26 @@ def _tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candid
     return narrowest_tubes(problem, k, budget, options.seed)
 
 
+def _clusters(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.proofs import best_clusters
+
+    return best_clusters(problem, k, budget, options.seed)
+
+
+def _can_prove_clusters(problem: Problem, k: int) -> bool:
+    if _has_segments(problem) and (k > 1 or problem.loss.is_convex):
+        return False
+    from segreg.search.proofs import can_prove
+
+    return can_prove(problem, k)
+
+
+def _has_proof_in_reach(problem: Problem, k: int) -> bool:
+    from segreg.search.proofs import is_in_reach
+
+    return is_in_reach(problem, k, has_rival=_is_small(problem, k))
+
+
 def _tubes_in_time(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     from segreg.search.tube_segments import narrowest_segments
 
@@ -239,6 +259,7 @@ METHODS = (
         _each(_branch_on_breaks),
         25 * SECOND,
     ),
+    Method("native", _can_prove_clusters, _each(_clusters), 7 * SECOND, suits=_has_proof_in_reach),
     Method(
         "native",
         lambda problem, k: isinstance(problem.structure, Spells) and problem.edits is None,
