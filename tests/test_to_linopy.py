@@ -86,3 +86,38 @@ def test_numbers_alone_and_one_regime(df):
         res.to_linopy(linopy.Model(), {"temp": free, "price": 1.0})
     with pytest.raises(segreg.DataError, match="same labels"):
         res.to_linopy(m, {"temp": df["temp"][:5], "price": df["price"][1:6]})
+
+
+@pytest.mark.parametrize(("of_temp", "of_load"), [(1e6, 1e-6), (1e-3, 1e3)])
+def test_units_do_not_matter_on_either_side_of_a_threshold(df, of_temp, of_load):
+    df = df.assign(temp=df["temp"] * of_temp, load=df["load"] * of_load)
+    res, m = segreg.fit(df, "load ~ temp", 3, along="temp"), linopy.Model()
+    before = [df["temp"][df["temp"] < each].max() for each in res.breaks]
+    new = pd.DataFrame({"temp": [*res.breaks, *before]})
+    temp = m.add_variables(-5 * of_temp, 35 * of_temp, [new.index], name="temp")
+    m.add_constraints(temp == new["temp"])
+    load = res.to_linopy(m, {"temp": temp})
+    m.add_objective(load.sum() / of_load)
+    m.solve("highs", output_flag=False)
+    np.testing.assert_allclose(load.solution, res.predict(new), rtol=1e-6)
+
+
+def test_inputs_keep_their_time_zone_and_dtype(df):
+    df = df.tz_localize("Europe/Berlin").reset_index().astype({"kind": "category"})
+    res, m = segreg.fit(df, "load ~ price + kind", 2, along="day"), linopy.Model()
+    price = m.add_variables(2, 2, [pd.RangeIndex(2, name="case")], name="price")
+    rows = res.to_linopy(m, {"price": price, "kind": df["kind"], "day": df["day"]})
+    first = res.to_linopy(m, {"price": 2, "kind": "home", "day": res.breaks[0]})
+    m.add_objective(rows.sum())
+    m.solve("highs", output_flag=False)
+    np.testing.assert_allclose(rows.solution, [res.predict(df.assign(price=2))] * 2)
+    assert first.solution == pytest.approx(res.coef.loc[1] @ [1, 2, 0])
+
+
+def test_an_unnamed_series_joins_the_dimension_with_its_labels(df):
+    res, m = segreg.fit(df, "load ~ temp + price", 2), linopy.Model()
+    price = m.add_variables(coords=[df.index], name="price")
+    load = res.to_linopy(m, {"price": price, "temp": df["temp"].rename_axis(None)})
+    assert load.dims == ("day",)
+    with pytest.raises(segreg.DataError, match="no rows"):
+        res.to_linopy(m, df[:0])

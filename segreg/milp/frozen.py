@@ -36,11 +36,14 @@ class Turns(NamedTuple):
     room: Floats | None
 
 
-def define(model: linopy.Model, name: str, value: Expression) -> Expression:
-    """Return a variable that equals an expression; unlike that, it has no constant term."""
+def define(model: linopy.Model, name: str, value: Expression, factor: float = 1.0) -> Expression:
+    """Return a variable that equals an expression; unlike that, it has no constant term.
+
+    The row is multiplied by ``factor``, since solvers drop small coefficients.
+    """
     coords = [value.data.get_index(dim) for dim in value.coord_dims]
     variable = model.add_variables(coords=coords, name=name)
-    model.add_constraints(variable - value == 0, name=f"{name}_definition")
+    model.add_constraints((variable - value) * factor == 0, name=f"{name}_definition")
     return variable
 
 
@@ -63,29 +66,30 @@ def piecewise(
 
     It is the first regime's value, plus at each turn what the next one adds: a hinge in the
     decision, and where the fit jumps, a binary and its products with the other decisions.
+    The curves measure the decision as a share of its range, so that its unit does not matter.
     """
     along, constant = decisions[turns.name], values.constant
     coords = [constant.get_index(dim) for dim in constant.dims if dim != "_regime"]
     low, high = _limits(writer.model, turns.name, along)
     ends = np.array([*turns.at, low.min(), high.max()])
     span = float(np.ptp(ends)) or 1.0
-    ramps = np.zeros(0) if turns.room is None else turns.at - np.minimum(turns.room, _RAMP * span)
-    points = np.unique([ends.min() - span / 100, *ramps, *turns.at, ends.max() + span / 100])
+    places = (turns.at - ends.min()) / span
+    ramps = np.zeros(0) if turns.room is None else places - np.minimum(turns.room / span, _RAMP)
+    points, share = np.unique([-0.01, *ramps, *places, 1.01]), writer.follower("share", coords)
+    writer.require("share_of_range", (along - share * span - ends.min()) / min(span, 1.0) == 0)
 
     first = xr.DataArray(np.arange(constant.sizes["_regime"]) == 0, dims="_regime")
-    total, curves = (
-        weighted(writer.model, values, first.astype(float), decisions),
-        [(along, points)],
-    )
-    for j, turn in enumerate(turns.at):
+    total = weighted(writer.model, values, first.astype(float), decisions)
+    curves = [(1 * share, points)]
+    for j, (turn, place) in enumerate(zip(turns.at, places, strict=True)):
         changes = {name: _change(slope, j) for name, slope in values.slopes.items()}
         bend, hinge = changes.pop(turns.name), writer.follower(f"hinge_{j}", coords, lower=0)
-        total = total + hinge * bend
+        total = total + hinge * (bend * span)
         # Curves that rise throughout need only binaries, which every solver takes.
-        curves.append((hinge + along, np.maximum(points - turn, 0) + points))
+        curves.append((hinge + share, np.maximum(points - place, 0) + points))
         if turns.room is not None:
             beyond = writer.binary(f"beyond_{j}", coords)
-            curves.append((beyond * span + along, (points >= turn) * span + points))
+            curves.append((beyond + share, (points >= place) + points))
             total = total + beyond * (_change(constant, j) + bend * turn)
             for name, change in changes.items():
                 if (abs(change) > 1e-9 * abs(values.slopes[name]).max()).any():

@@ -1,6 +1,6 @@
 """Putting a finished fit into a user's linopy model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from segreg.results.planes import Planes
 
 if TYPE_CHECKING:
     import linopy
+    import xarray as xr
 
 _STEP = 2.0**40  # a slope read off a long step loses no digits to the constant
 
@@ -83,9 +84,17 @@ class Frozen(Planes):
         values = frozen.Affine(spread(constant), {each: spread(s) for each, s in slopes.items()})
         decisions = {each: value + grid for each, value in decisions.items()}
         if deciding is None:
-            return frozen.define(m, name, frozen.weighted(m, values, spread(shares), decisions))
-        writer, turns = Writer(m, f"{name}_"), frozen.Turns(deciding, *self._turns())
-        return frozen.define(m, name, frozen.piecewise(writer, values, turns, decisions))
+            value = frozen.weighted(m, values, spread(shares), decisions)
+        else:
+            turns = frozen.Turns(deciding, *self._turns())
+            value = frozen.piecewise(Writer(m, f"{name}_"), values, turns, decisions)
+        return frozen.define(m, name, value, self._row_factor)
+
+    @property
+    def _row_factor(self) -> float:
+        """What makes the response's spread at least 1, and a typical slope at least 1e-4."""
+        scaling = self._design.scaling
+        return float(np.clip(max(1.0, 1e-4 * scaling.x_scale.max()) / scaling.y_scale, 1, 1e9))
 
     def _starts(self) -> pd.Index:
         """Return the values on the axis from which a new regime holds."""
@@ -131,27 +140,60 @@ def _read_inputs(m: "linopy.Model", inputs: Any) -> tuple[dict[str, Any], pd.Dat
 
     if not isinstance(inputs, Mapping | pd.DataFrame):
         raise OptionError(f"inputs must be a dict by column name, not {type(inputs).__name__}.")
-    decisions, arrays = {}, {}
+    decisions, places, cells = {}, {}, {}
     for column, value in inputs.items():
         if isinstance(value, linopy.Variable | linopy.LinearExpression):
             decisions[str(column)] = expression = 1 * value
             if expression.model is not m or expression.isnull().any():
                 raise OptionError(f"inputs[{column!r}] is masked, or belongs to another model.")
             value = xr.zeros_like(expression.const)
-        if not isinstance(value, xr.DataArray | pd.Series) and not np.isscalar(value):
+        if not isinstance(value, xr.DataArray | pd.Series) and not pd.api.types.is_scalar(value):
             raise OptionError(
-                f"inputs[{column!r}] is a {type(value).__name__}, which has no labels. Give a "
+                f"inputs[{column!r}] is a {type(value).__name__}, which cannot be used. Give a "
                 "number, a Series, a DataArray or a linear expression."
             )
-        arrays[str(column)] = xr.DataArray(value).reset_coords(drop=True)
+        places[str(column)], cells[str(column)] = _split(value)
+    taken = any("dim_0" in each.coord_dims for each in decisions.values())  # also if unnamed
+    for column, value in inputs.items():
+        if isinstance(value, pd.Series) and value.index.names == [None] and not taken:
+            places[str(column)] = _on_named_dimension(places[str(column)], places.values())
     try:
-        columns = xr.broadcast(*xr.align(*arrays.values(), join="exact"))
+        columns = xr.broadcast(*xr.align(*places.values(), join="exact"))
     except ValueError as error:
         raise DataError(
             f"The inputs must have the same labels on each dimension. {error}"
         ) from error
     grid = xr.zeros_like(columns[0], float) if columns else xr.DataArray(0.0)
+    if grid.size == 0:
+        raise DataError("The inputs have no rows. Give at least one label on each dimension.")
     indexes = [grid.get_index(dim) for dim in grid.dims] or [pd.RangeIndex(1)]
     index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_product(indexes)
-    table = {name: each.to_numpy().ravel() for name, each in zip(arrays, columns, strict=True)}
+    table = {
+        name: cells[name].array.take(each.to_numpy().ravel())
+        for name, each in zip(places, columns, strict=True)
+    }
     return decisions, pd.DataFrame(table, index), grid
+
+
+def _split(value: Any) -> "tuple[xr.DataArray, pd.Series]":
+    """Return an input's positions and its cells, whose dtype xarray could not broadcast."""
+    import xarray as xr
+
+    if isinstance(value, pd.Series):
+        return xr.DataArray(pd.Series(np.arange(len(value)), value.index)), value
+    if not isinstance(value, xr.DataArray):
+        return xr.DataArray(0), pd.Series([value])
+    places = value.reset_coords(drop=True).copy(data=np.arange(value.size).reshape(value.shape))
+    return places, pd.Series(value.to_series().array if value.ndim else value.to_numpy().ravel())
+
+
+def _on_named_dimension(unnamed: "xr.DataArray", others: "Iterable[xr.DataArray]") -> Any:
+    """Put a Series with an unnamed index on the one dimension that has its labels, if any."""
+    own = unnamed.dims[0]
+    same = {
+        dim
+        for other in others
+        for dim in other.dims
+        if dim != own and other.get_index(dim).equals(unnamed.get_index(own))
+    }
+    return unnamed.rename({own: same.pop()}) if len(same) == 1 else unnamed
