@@ -165,3 +165,10 @@ def test_refusals(formula, arguments, message):
 def test_a_block_norm_needs_a_full_ball(vertices):
     with pytest.raises(segreg.OptionError, match="vertices of a BlockNorm"):
         segreg.BlockNorm(vertices)
+
+
+def test_collinear_regressors_are_refused_since_their_plane_would_fit_exactly():
+    df = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2)), columns=["celsius", "y"])
+    df["fahrenheit"] = 32 + 1.8 * df["celsius"]
+    with pytest.raises(segreg.DataError, match="fahrenheit is a linear function"):
+        segreg.fit(df, "y ~ celsius + fahrenheit", 1, distance="l2")

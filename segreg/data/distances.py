@@ -28,6 +28,12 @@ def read_norm(design: Design, ball: Ball, k: int, *, standardize: bool) -> Norm:
                 f"which it is constant would fit exactly in the distance {ball}. Take it out, "
                 f"{remedy}"
             )
+    if (term := _first_collinear(design)) is not None:
+        raise DataError(
+            f"{term} is a linear function of the terms before it, so a plane that ignores "
+            f"{design.encoder.response} would fit exactly in the distance {ball}. Take it out, "
+            f"{remedy}"
+        )
     spreads = np.append(design.x[:, 1:].std(axis=0), design.y.std())
     units = 1 / spreads if standardize else np.append(scaling.x_scale[1:], scaling.y_scale)
     if units.max() > _WIDEST_RATIO * units.min():
@@ -39,3 +45,12 @@ def read_norm(design: Design, ball: Ball, k: int, *, standardize: bool) -> Norm:
         )
     ball.corners(len(units))  # a block norm checks its size
     return Norm(ball, units / units[-1])
+
+
+def _first_collinear(design: Design) -> str | None:
+    """Return the first term that the earlier ones leave nothing of, to rounding."""
+    from segreg.kernels.squares import COLLINEAR
+
+    left = np.abs(np.linalg.qr(design.x, mode="r").diagonal())
+    spanned = left <= COLLINEAR * np.linalg.norm(design.x, axis=0)
+    return design.encoder.terms[int(spanned.argmax())] if spanned.any() else None
