@@ -48,3 +48,9 @@ def test_the_score_of_clusters_gains_nothing_from_noise(features):
     pipeline = make_pipeline(StandardScaler(), segreg.ClusterRegressor(k=3, method="heuristic"))
     noise = np.random.default_rng(2).normal(size=len(features))
     assert cross_val_score(pipeline, features, noise, cv=3).mean() < 0.05
+
+
+def test_segments_refuse_clusters_of_which_none_is_the_last():
+    x = np.arange(10.0)[:, None]
+    with pytest.raises(segreg.OptionError, match="ClusterRegressor"):
+        segreg.SegmentRegressor(2, structure="clusters").fit(x, x[:, 0])

@@ -82,6 +82,8 @@ class SegmentRegressor(_Regressor):
         self.min_size, self.max_k, self.time_limit, self.seed = min_size, max_k, time_limit, seed
 
     def _arguments(self) -> dict[str, Any]:
+        if self.structure == "clusters":
+            raise OptionError("Clusters do not follow each other. Use segreg.ClusterRegressor.")
         if self.along is None:
             return super()._arguments()
         features = [*range(self.n_features_in_), *getattr(self, "feature_names_in_", ())]
