@@ -166,5 +166,5 @@ def _markdown(text: str) -> str:
 
 def _inert(cell: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
-    number = re.fullmatch(r"[+-]?[\d.]+(e[+-]\d+)?", cell)
+    number = re.fullmatch(r"[+-]?[\d.]+(e[+-]\d+)?\**", cell)
     return "'" + cell if cell.startswith(tuple("=+-@\t\r")) and not number else cell
