@@ -1,27 +1,43 @@
 """The result of a fit whose regimes are any sets of rows."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from segreg.inference.covariance import Spread
-from segreg.kernels.arrays import Floats
-from segreg.problem.problem import Problem
-from segreg.problem.structures import Clusters, Segments
-from segreg.report.text import number
-from segreg.results.base import Results
+from segreg.data.groups import Groups, read_groups
+from segreg.data.table import names, read_frame
+from segreg.errors import OptionError
+from segreg.kernels.arrays import Floats, Ints
+from segreg.report.text import as_text, number
+from segreg.results.cluster_inference import ClusterInference
+from segreg.results.prediction import Rows
+from segreg.search.budget import Budget
+from segreg.search.constants import best_constants
+from segreg.search.refit import Refitter
+from segreg.search.units import largest, totals
+
+_LISTED_GROUPS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClusterResults(Results):
-    """``Results`` whose regimes are clusters.
+class ClusterResults(ClusterInference):
+    """``Results`` whose regimes are clusters: ``group_labels``, ``selection`` and a bootstrap.
 
     Clusters are numbered by their fitted value at the mean of the regressors, lowest first,
     unless a constraint tells them apart.
-    """
 
-    _clusters: Clusters
+    Examples
+    --------
+    >>> import segreg
+    >>> from statsmodels.datasets import grunfeld
+    >>> df = grunfeld.load_pandas().data
+    >>> res = segreg.fit(df, "invest ~ value + capital", 2, structure="clusters", group="firm")
+    >>> res.group_labels[["General Motors", "General Electric"]].tolist()
+    [1, 0]
+    """
 
     def __repr__(self) -> str:
         sizes = np.bincount(self._solution.labels).tolist()
@@ -30,30 +46,90 @@ class ClusterResults(Results):
             f"{self._problem.loss.name}, sizes {sizes}, {self.status}>"
         )
 
+    @property
+    def group_labels(self) -> pd.Series:
+        """Each group's cluster, on the sorted values of ``group``."""
+        if (groups := self._design.groups) is None:
+            raise OptionError("group_labels needs a fit with group=. Rows have labels.")
+        labels = np.empty(len(groups.labels), np.int64)
+        labels[groups.codes] = self._solution.labels
+        return pd.Series(labels, groups.labels, name="regime")
+
+    @property
+    def regimes(self) -> pd.DataFrame:
+        """One row per cluster, with its number of groups if any, of rows, and its loss."""
+        table = super().regimes
+        if self._design.groups is not None:
+            table.insert(0, "groups", np.bincount(self.group_labels))
+        return table
+
+    @cached_property
+    def gcod_regimes(self) -> float:
+        """The share that the fit saves of the loss of the best ``k`` constants as clusters."""
+        flat = replace(self._constants(), restrictions=None, edits=None)
+        if (labels := best_constants(flat, self.k)) is None:
+            return self._saving(self._baseline(flat, self.k))
+        coef = Refitter(flat, Budget(math.inf)).refit(labels, self.k)
+        return self._saving(flat.value(labels, coef))
+
+    def classify(self, new: Rows = None) -> pd.Series:
+        """Return the cluster that fits best each row that has a response, or each group of them.
+
+        A group is judged by its rows in ``new``, whether or not the fit has seen it.
+        """
+        design, weights = self._design, self._row_weights(new)
+        if new is None:
+            units = self._clusters.units(self.nobs)
+            best = self._cheapest(design.x, design.y, design.weights, units)
+            return design.series(best[units].astype(np.int64), "regime")
+        frame = read_frame(new)
+        encoded, units = design.encoder.encode(frame, response=True), np.arange(len(frame))
+        if (groups := self._groups_of(frame)) is not None:
+            units = np.where(groups.codes < 0, len(groups.labels) + units, groups.codes)
+        x, y = design.scaling.inner_x(encoded.x), design.scaling.inner_y(encoded.y)
+        weights = np.broadcast_to(weights, len(frame))[encoded.rows]
+        present, places = np.unique(units[encoded.rows], return_inverse=True)
+        best = pd.Series(self._cheapest(x, y, weights, places), present).reindex(units)
+        return (
+            best.set_axis(frame.index).astype("Int64" if best.hasnans else "int64").rename("regime")
+        )
+
+    def _cheapest(self, x: Floats, y: Floats, weights: Floats, units: Ints) -> Floats:
+        """Return the cluster in which each unit's rows lose least; NaN if none can tell."""
+        loss, misses = self._problem.loss, y[:, None] - self._each(x)
+        if self._problem.norm is not None:
+            misses = replace(self._problem, x=x, y=y).all_residuals(self._solution.coef)
+        costs = np.nan_to_num(loss.distances(misses) ** loss.power, nan=np.inf)
+        # A row without weight decides only if its unit has no other.
+        costs = costs * np.fmax(weights, 1e-100)[:, None]
+        costs = largest(units, costs) if loss.outliers == 0 else totals(units, costs)
+        return np.where(np.isinf(costs).all(axis=1), np.nan, costs.argmin(axis=1))
+
+    def _groups_of(self, frame: pd.DataFrame) -> Groups | None:
+        """Return the groups of new rows, if the fit has groups and the rows name theirs."""
+        known = self._design.groups
+        if known is None or not set(map(str, known.source)) <= set(names(frame)):
+            return None
+        return read_groups(frame, known.source)
+
+    def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
+        shares = np.vstack([np.eye(self.k), np.bincount(self._solution.labels) / self.nobs])
+        if (groups := self._groups_of(frame)) is None or len(groups.labels) == 0:
+            return shares[np.full(len(x), self.k)]
+        known = self.group_labels
+        # Position -1 stands for a group that is new or missing, and picks what was appended.
+        places = np.append(known.index.get_indexer(groups.labels), -1)[groups.codes]
+        return shares[np.append(known, self.k)[places]]
+
     def _spans(self) -> dict[str, pd.Index]:
         return {}
 
-    def _estimate_spreads(self) -> list[Spread]:
-        if self.k == 1:
-            return self._estimator.estimate(self._regimes, self._design.resolution)
-        reason = "those of least squares are too small once clusters are chosen from y"
-        return [Spread.unknown(self._problem.x.shape[1], reason)] * self.k
-
-    def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
-        return np.tile(np.bincount(self._solution.labels) / self.nobs, (len(x), 1))
-
-    def _constants(self) -> Problem:
-        flat = super()._constants()
-        if not flat.loss.is_squares:
-            return flat
-        # The best constants split the sorted responses into runs, which can be proven.
-        order, cuts = np.argsort(flat.y), np.arange(self.nobs + 1)
-        runs = Segments(cuts, np.minimum(cuts + self._clusters.min_size, self.nobs + 1))
-        return replace(flat, y=flat.y[order], weights=flat.weights[order], structure=runs)
-
     def _describe(self) -> tuple[str, dict[str, str]]:
-        rows = self._clusters.min_size
-        model = {"Regimes": f"{self.k} (clusters)", "min_size": f"{rows:,} row{'s' * (rows > 1)}"}
+        rows, groups = self._clusters.min_size, self._design.groups
+        how = "clusters" if self._choice is None else f"chosen by {self._choice.rule}"
+        model = {"Regimes": f"{self.k} ({how})", "min_size": f"{rows:,} row{'s' * (rows > 1)}"}
+        if groups is not None:
+            model["Groups"] = f"{len(groups.labels):,} ({', '.join(map(str, groups.source))})"
         return "Clusterwise Regression Results", model
 
     def _measures(self) -> dict[str, str]:
@@ -81,4 +157,15 @@ class ClusterResults(Results):
             notes.append(
                 f"At min_size: regime {', '.join(map(str, np.flatnonzero(sizes == least)))}."
             )
+        return notes + self._group_notes() + self._inference_notes()
+
+    def _group_notes(self) -> list[str]:
+        if self._design.groups is None or self.k == 1:
+            return []
+        notes, labels = [], self.group_labels
+        for j in range(self.k):
+            own = labels.index[labels == j]
+            more = len(own) - _LISTED_GROUPS
+            rest = f", and {more:,} more in group_labels" * (more > 0)
+            notes.append(f"Regime {j} holds {', '.join(as_text(own[:_LISTED_GROUPS]))}{rest}.")
         return notes

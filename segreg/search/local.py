@@ -1,7 +1,9 @@
 """Local search for any structure and loss: a good fit quickly, with no proof.
 
 It alternates between refitting the regimes and reassigning the rows, from fresh starts and
-from shaken copies of the best fit. Large tables are searched on a sample first.
+from shaken copies of the best fit. Large tables are searched on a sample first. Clusters
+under squares or a quantile's loss go through the compiled search of ``chains``, which also
+gives all other clusters their starts.
 """
 
 import math
@@ -12,6 +14,7 @@ import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.losses import Loss
+from segreg.problem.norms import View
 from segreg.problem.problem import Candidate, Problem
 from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
@@ -21,8 +24,10 @@ from segreg.search.least_squares import LeastSquares
 from segreg.search.refinement import Refinement
 from segreg.search.refit import EXACT, Refitter
 from segreg.search.spell_starts import moved_spells, window_planes
+from segreg.search.units import clusters_of, first_labels, largest, sample_of, totals
 
 _ROUGH = 1e-3
+_MOST_VIEWS = 6
 
 
 class Fit(NamedTuple):
@@ -31,6 +36,17 @@ class Fit(NamedTuple):
     labels: Ints
     coef: Floats
     value: float
+
+
+def is_compiled(problem: Problem) -> bool:
+    """Return whether the compiled search takes a problem as it is."""
+    plain = problem.loss.is_additive and problem.loss.power in (1, 2) and problem.is_free
+    return plain and isinstance(problem.structure, Clusters)
+
+
+def _needs_cuts(loss: Loss) -> bool:
+    """Return whether a loss is convex, but no plain sum that is quick to refit."""
+    return loss.is_convex and not (loss.is_additive and loss.power in (1, 2))
 
 
 class LocalSearch:
@@ -42,27 +58,29 @@ class LocalSearch:
         self._refitter = Refitter(self._problem, budget)
         n, structure = len(problem.y), problem.structure
         structure = structure.segments if isinstance(structure, Spells) else structure
+        self._groups = structure.groups if isinstance(structure, Clusters) else None
         if isinstance(structure, Segments):
             labels = structure.labels(structure.even_split(k))
         else:
-            labels = np.arange(n) * k // n
+            labels = first_labels(structure, n, k)
         # One plane for all regimes leaves every row nearest to its own.
         pooled = np.tile(LeastSquares.of(problem.x, problem.y, problem.weights).coef, (k, 1))
         self.best = self._scored(labels, self._allowed(pooled))
         self._pooled = pooled[0]
+        self._rivals: list[Floats] = []
 
     def run(self, work: float, patience: int) -> Fit:
         """Search until ``patience`` tries in a row fail or about ``work`` is spent."""
-        problem, budget = self._problem, self._budget
+        problem, loss, budget = self._problem, self._problem.loss, self._budget
         with budget.stoppable(), budget.at_most(work):
-            if self._k == 1 and problem.loss.is_convex:
+            if self._k == 1 and loss.is_convex:
                 patience = 0
-            elif (easier := self._easier()) is not None:
-                seed = int(self._rng.integers(2**32))
-                search = LocalSearch(easier, self._k, budget, seed)
-                coef = search.run(budget.work / 2, patience).coef
+            elif isinstance(problem.structure, Clusters):
+                patience = self._start_clusters(patience)
+            elif _needs_cuts(loss):
+                coef = self._starts(replace(problem, loss=Loss("squares", 2)), patience)[0]
                 self.offer(self.descend(self._assigned(coef), _ROUGH))
-                patience = patience * (len(easier.y) == len(problem.y)) // 4
+                patience //= 4
             elif isinstance(problem.structure, Segments):
                 self.offer(self.descend(self._fitted(self._least_squares_labels(), None), _ROUGH))
             failures = 0
@@ -71,6 +89,11 @@ class LocalSearch:
                 failures = 0 if improved else failures + 1
             self.offer(self.descend(self.best, EXACT))
         return self.best
+
+    def start_at(self, coef: Floats) -> None:
+        """Have ``run`` search around these coefficients too."""
+        self._rivals.append(coef)
+        self.offer(self._assigned(coef))
 
     def offer(self, fit: Fit) -> bool:
         """Keep a fit if it is the best so far, and return whether it is clearly so."""
@@ -95,26 +118,64 @@ class LocalSearch:
                 break
         return fit
 
-    def _easier(self) -> Problem | None:
-        """Return a problem whose answer is a good start: on a sample, or with a quicker loss."""
-        problem, loss = self._problem, self._problem.loss
-        n, size = len(problem.y), max(1500, 40 * self._k * problem.x.shape[1])
-        if n > 2 * size and isinstance(problem.structure, Clusters):
-            rows = self._rng.choice(n, size, replace=False)
-            structure = Clusters(max(problem.structure.min_size * size // n, 1))
-            x, y, weights = problem.x[rows], problem.y[rows], problem.weights[rows]
-            if weights.any():
-                return replace(
-                    problem,
-                    x=x,
-                    y=y,
-                    weights=weights,
-                    structure=structure,
-                    loss=loss.on_fewer(size),
-                )
-        if loss.is_convex and not loss.is_squares and (not loss.is_additive or loss.power > 1):
-            return replace(problem, loss=Loss("squares", 2))
-        return None
+    def _starts(self, easier: Problem, patience: int, share: float = 0.5) -> list[Floats]:
+        """Return good coefficients for an easier problem, best first."""
+        search = LocalSearch(easier, self._k, self._budget, int(self._rng.integers(2**32)))
+        best = search.run(self._budget.work * share, patience)
+        return [best.coef, *search._rivals[1:]]
+
+    def _start_clusters(self, patience: int) -> int:
+        """Search a sample or a simpler problem, go on from there, and return the patience left."""
+        problem, k, compiled = self._problem, self._k, is_compiled(self._problem)
+        n, q = problem.x.shape
+        size = max(1500, 40 * k * q)
+        sample = sample_of(problem, k, size if n < 30 * size else n // 10, self._rng)
+        starts, self._rivals = self._rivals, []
+        if sample is not None:
+            starts += self._starts(sample, patience)
+            patience = patience * len(sample.y) // n if problem.loss.is_squares else 0
+            patience = max(patience * compiled, min(k, 4))  # a small cluster may miss the sample
+        elif k > 1 and not compiled:
+            starts += self._plain_starts(patience)
+        elif k > 1 and not problem.loss.is_squares:
+            starts += self._starts(replace(problem, loss=Loss("squares", 2)), patience, 0.1)[:2]
+        fits = [self._assigned(self._allowed(coef)) for coef in starts]
+        for fit in fits:  # in case the clock stops what follows
+            self.offer(fit)
+        if compiled:
+            self._run_chains(starts, patience)
+            return 0
+        for fit in sorted(fits, key=lambda each: each.value)[: 1 + patience // 10]:
+            if self._budget.work > 0:
+                self.offer(self.descend(fit, _ROUGH))
+        slow = sample is None and _needs_cuts(problem.loss) and problem.loss.outliers is None
+        return patience // 4 if slow else patience
+
+    def _run_chains(self, starts: list[Floats], patience: int) -> None:
+        from segreg.search.chains import Chains
+
+        chains = Chains(self._problem, self._k, self._budget, self._rng)
+        with self._budget.stoppable():
+            chains.run(self.best.labels, starts, patience)
+        found = chains.found()
+        self._rivals = [coef for _, coef in found]
+        if found:
+            self.offer(self._scored(*found[0]))
+
+    def _plain_starts(self, patience: int) -> list[Floats]:
+        """Return the compiled search's fits under the nearest loss that it has, in a few views."""
+        problem, loss, norm = self._problem, self._problem.loss, self._problem.norm
+        robust = not loss.is_convex or (loss.is_additive and loss.power < 1.5)
+        simpler = Loss("absolute", 1, tilt=loss.tilt) if robust else Loss("squares", 2)
+        plain = replace(problem, loss=simpler, restrictions=None, norm=None)
+        if norm is None:
+            return self._starts(plain, patience // 2, 0.1)
+        starts = []
+        corners = np.eye(len(norm.scales))[::-1] if norm.corners is None else norm.corners
+        for view in (View(norm, corner) for corner in corners[:_MOST_VIEWS]):
+            x, y = view.rows(problem.x, problem.y)
+            starts += map(view.coef, self._starts(replace(plain, x=x, y=y), patience // 2, 0.05))
+        return starts
 
     def _least_squares_labels(self) -> Ints:
         search = Refinement(self._problem, [self._k], self._budget)
@@ -125,7 +186,8 @@ class LocalSearch:
     def _scored(self, labels: Ints, coef: Floats) -> Fit:
         problem = self._problem
         self._budget.work -= 3e4 + len(labels) * (30 + 3 * coef.size)
-        if problem.needs_nearest and fault(problem, Candidate(labels, coef, 0.0)):
+        doubtful = problem.needs_nearest or self._groups is not None
+        if doubtful and fault(problem, Candidate(labels, coef, 0.0)):
             return Fit(labels, coef, math.inf)
         return Fit(labels, coef, problem.value(labels, coef))
 
@@ -142,7 +204,19 @@ class LocalSearch:
             costs = loss.distances(options) ** loss.power * problem.weights[:, None]
         else:
             costs = loss.row_costs(options, options[np.arange(len(labels)), labels])
-        return self._scored(problem.structure.cheapest(costs), coef)
+        fit = self._scored(problem.structure.cheapest(costs), coef)
+        if self._groups is None or loss.is_additive:
+            return fit
+        # A group's rows pull different ways, and their ranks decide which of them count.
+        if loss.outliers == 0:
+            costs = (largest(self._groups, costs) / np.bincount(self._groups)[:, None])[
+                self._groups
+            ]
+        else:
+            current = options[np.arange(len(options)), fit.labels if labels is None else labels]
+            costs = loss.row_costs(options, current) + 1e-6 * costs
+        ranked = self._scored(problem.structure.cheapest(costs), coef)
+        return min(fit, ranked, key=lambda each: each.value)
 
     def _shaken(self, *, fresh: bool) -> Fit:
         """Return a new start, or the best fit with one regime replaced."""
@@ -157,16 +231,50 @@ class LocalSearch:
             labels = self._moved_breaks(structure, fresh=fresh)
             if problem.loss.is_convex or rng.random() < 0.5:
                 return self._fitted(labels, None)
+        elif k > 1 and not fresh and rng.random() < (0.25 if problem.has_plain_clusters else 0.5):
+            moved = self._moved_units()
+            if structure.allows(moved, k):
+                return self._fitted(moved, coef)
         count = k if fresh else 1 + (k > 2 and rng.random() < 0.3)
         for regime in rng.choice(k, count, replace=False):
             if isinstance(structure, Segments):
                 coef[regime] = self._through(np.flatnonzero(labels == regime))
+            elif not fresh and self._groups is None and rng.random() < 0.6:
+                coef[regime] = self._best_of_many(np.delete(coef, regime, axis=0))
             else:
                 coef[regime] = self._through(np.arange(len(labels)) if fresh else self._pool())
         coef = self._allowed(coef)
         if isinstance(structure, Segments):
             return self._scored(labels, coef)
         return self._assigned(coef)
+
+    def _moved_units(self) -> Ints:
+        """Return the best labels with a few units moved, mostly to a cluster that is near."""
+        problem, rng, (labels, coef, _) = self._problem, self._rng, self.best
+        units = clusters_of(problem).units(len(labels))
+        distances = np.abs(problem.all_residuals(coef))
+        distances[np.arange(len(labels)), labels] = np.inf
+        costs = totals(units, distances)
+        order = np.argsort(costs, axis=None, kind="stable")[: -len(costs)]
+        places = (len(order) + 1) ** rng.random(rng.integers(1, 4))
+        labels = labels.copy()
+        for unit, regime in (divmod(order[int(place) - 1], self._k) for place in places):
+            labels[units == unit] = regime
+        return labels
+
+    def _best_of_many(self, others: Floats) -> Floats:
+        """Return the plane, of many through a few rows each, that adds most to the others."""
+        problem, loss, rng, pool = self._problem, self._problem.loss, self._rng, self._pool()
+        n, q = problem.x.shape
+        rows = rng.choice(pool, (int(np.clip(20_000 // (n + q**3), 4, 48)), q))
+        misses = problem.y[rows] - problem.x[rows] @ self._pooled
+        planes = self._pooled + (np.linalg.pinv(problem.x[rows]) @ misses[..., None])[..., 0]
+        self._budget.work -= 1e5 + len(planes) * (20 * n + 5e3 + 30 * q**3)
+        costs = loss.distances(problem.all_residuals(np.vstack([planes, others])))
+        rest = costs[:, len(planes) :].min(axis=1, initial=np.inf, keepdims=True)
+        costs = np.minimum(costs[:, : len(planes)], rest) ** loss.power
+        totals = problem.weights @ costs if loss.ranks is None else loss.ranks @ np.sort(costs, 0)
+        return planes[totals.argmin()]
 
     def _pool(self) -> Ints:
         """Return the rows that a new cluster starts among: one cluster's, or the worst fitted."""
@@ -185,6 +293,8 @@ class LocalSearch:
         problem, rng = self._problem, self._rng
         q = problem.x.shape[1]
         rows = rng.choice(pool, min(len(pool), rng.choice([1, q, q, 2 * q])), replace=False)
+        if self._groups is not None and rng.random() < 0.7:
+            rows = np.flatnonzero(self._groups == self._groups[rows[0]])
         misses = problem.y[rows] - problem.x[rows] @ self._pooled
         return self._pooled + LeastSquares.of(problem.x[rows], misses, np.ones(len(rows))).coef
 
