@@ -10,7 +10,7 @@ import pandas as pd
 
 from segreg.inference import cluster_bootstrap
 from segreg.inference.cluster_count import RULES, MixtureTrial, most_clusters
-from segreg.inference.covariance import DEFAULT, Spread
+from segreg.inference.covariance import Spread
 from segreg.inference.mixture import MOST_ROWS, fit_mixture, has_mixture
 from segreg.inference.selection import Choice
 from segreg.kernels.arrays import Floats
@@ -103,7 +103,7 @@ class ClusterInference(Results):
     @property
     def _is_plain_regression(self) -> bool:
         """Whether it is one least-squares fit, for which ``cov_type`` holds."""
-        by_rows = self._clusters.groups is None or self._estimator.name != DEFAULT
+        by_rows = self._clusters.groups is None or self._estimator.asked
         return self.k == 1 and self._problem.loss.is_squares and by_rows
 
     @property

@@ -34,7 +34,8 @@ class ClusterResults(ClusterInference):
     >>> import segreg
     >>> from statsmodels.datasets import grunfeld
     >>> df = grunfeld.load_pandas().data
-    >>> res = segreg.fit(df, "invest ~ value + capital", 2, structure="clusters", group="firm")
+    >>> model = segreg.Model(df, "invest ~ value + capital", 2, structure="clusters", group="firm")
+    >>> res = model.fit(method="heuristic")
     >>> res.group_labels[["General Motors", "General Electric"]].tolist()
     [1, 0]
     """
