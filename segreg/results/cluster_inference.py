@@ -1,6 +1,7 @@
 """What a fit with clusters says about their number and the uncertainty of their coefficients."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from segreg.inference.covariance import Spread
 from segreg.inference.mixture import MOST_ROWS, fit_mixture, has_mixture
 from segreg.inference.selection import Choice
 from segreg.kernels.arrays import Floats
+from segreg.problem.problem import Solution
 from segreg.problem.structures import Clusters
 from segreg.results.base import Results
 from segreg.results.prediction import Rows
@@ -37,7 +39,7 @@ class ClusterInference(Results):
 
         Lower is better. Only the chosen k had a full search.
         """
-        trials = self._trials or [self._solution]
+        trials: Sequence[MixtureTrial | Solution] = self._trials or [self._solution]
         table = pd.DataFrame(
             [
                 (self._outer(each.objective), self._outer(each.bound), each.status)

@@ -21,7 +21,7 @@ def best_constants(problem: Problem, k: int) -> Ints | None:
     if not (loss.is_squares or (loss.is_additive and loss.power == 1 and clusters.groups is None)):
         return None
     units = clusters.units(len(problem.y))
-    weights = np.bincount(units, problem.weights)
+    weights = np.bincount(units, problem.weights).astype(float)
     means = np.bincount(units, problem.weights * problem.y) / np.where(weights > 0, weights, 1)
     order = np.argsort(means, kind="stable")
     alike = clusters.groups is None and np.ptp(weights) == 0

@@ -159,7 +159,8 @@ class LocalSearch:
             chains.run(self.best.labels, starts, patience)
         found = chains.found()
         self._rivals = [coef for _, coef in found]
-        if found:
+        # After Ctrl-C, a thread may still be writing its labels.
+        if found and self._problem.structure.allows(found[0][0], self._k):
             self.offer(self._scored(*found[0]))
 
     def _plain_starts(self, patience: int) -> list[Floats]:
@@ -170,7 +171,7 @@ class LocalSearch:
         plain = replace(problem, loss=simpler, restrictions=None, norm=None)
         if norm is None:
             return self._starts(plain, patience // 2, 0.1)
-        starts = []
+        starts: list[Floats] = []
         corners = np.eye(len(norm.scales))[::-1] if norm.corners is None else norm.corners
         for view in (View(norm, corner) for corner in corners[:_MOST_VIEWS]):
             x, y = view.rows(problem.x, problem.y)
