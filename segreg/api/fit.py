@@ -52,7 +52,8 @@ def fit(
     k
         The number of regimes, or the rule that chooses it: ``"auto"``, which allows for
         serial correlation and unequal variances, ``"bic"``, ``"lwz"``, or ``"sequential"``,
-        which adds breaks while a 5% test asks for one.
+        which adds breaks while a 5% test asks for one. Clusters take the first two, which
+        score a mixture.
     structure
         ``"segments"``, which follow each other and are the default, ``"clusters"``, which
         are any sets of rows, or ``Recurring(max_breaks)``, whose regimes may come back.

@@ -9,11 +9,13 @@ import pandas as pd
 from segreg.api.panels import refuse_effects
 from segreg.api.statement import Request, state
 from segreg.errors import OptionError
+from segreg.inference.cluster_count import choose_clusters
 from segreg.inference.panel_selection import choose_panel_k, suits_panel
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
 from segreg.problem.spells import Recurring
+from segreg.problem.structures import Clusters
 from segreg.results.base import Results
 from segreg.solve.fewest import fewest_regimes
 from segreg.solve.options import Options
@@ -169,6 +171,8 @@ class Model:
                 else [statement.k]
             )
             outcome, choice = fewest_regimes(problem, ks, statement.epsilon, options), None
+        elif isinstance(statement.k, str) and isinstance(problem.structure, Clusters):
+            outcome, choice = choose_clusters(problem, statement.k, statement.most, options)
         elif isinstance(statement.k, str) and suits_panel(problem, statement.design, statement.k):
             outcome, choice = choose_panel_k(
                 problem, statement.design, statement.k, statement.most, options

@@ -23,6 +23,7 @@ from segreg.data.segments import (
 from segreg.data.spells import read_spells
 from segreg.data.table import read_frame
 from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
+from segreg.inference.cluster_count import check_rule
 from segreg.inference.covariance import Estimator
 from segreg.inference.selection import RULES, Choice
 from segreg.kernels.arrays import Bools
@@ -38,6 +39,7 @@ from segreg.results.effects import EffectsResults
 from segreg.results.panels import PanelResults
 from segreg.results.recurring import RecurringResults
 from segreg.results.segments import SegmentResults
+from segreg.search.units import first_labels
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
 
@@ -117,7 +119,7 @@ class Statement:
         """Return the results of a problem, which may be this one with edits."""
         common = (self.design, problem, outcome, estimator, self.shared, options)
         if isinstance(problem.structure, Clusters):
-            return ClusterResults(*common, problem.structure)
+            return ClusterResults(*common, problem.structure, choice)
         if isinstance(problem.structure, Spells):
             return RecurringResults(*common, problem.structure, self.min_size)
         segments = (problem.structure, self.min_size, choice, self.known)
@@ -173,9 +175,9 @@ def state(request: Request) -> Statement:
         splits, min_size, k = _segments(request, design, effects, k)
         most = splits.capacity(most)
     else:
-        splits, min_size = _clusters(request, design, 1 if fewest else _numeric(k, "for clusters"))
-        most = min(most, len(design.y) // min_size.rows)
-    if not (loss.is_squares or fewest):
+        splits, min_size = _clusters(request, design, 1 if isinstance(k, str) else k)
+        most = min(most, len(design.y) // min_size.rows, int(splits.units(len(design.y)).max()) + 1)
+    if ordered and not (loss.is_squares or fewest):
         _numeric(k, f"with the loss {loss.name}")
     regimes = most if isinstance(k, str) else k
     if (
@@ -210,6 +212,8 @@ def state(request: Request) -> Statement:
         problem = with_effects(problem, design, effects, k, request.coef_bounds)
     if ball is not None:
         problem = _measured(request, design, problem, ball, regimes)
+    if isinstance(splits, Clusters) and isinstance(k, str) and not fewest:
+        check_rule(problem, k)
     return Statement(
         design, problem, k, most, min_size, shared, request.breaks is not None, epsilon
     )
@@ -267,4 +271,6 @@ def _clusters(request: Request, design: Design, k: int) -> tuple[Clusters, MinSi
         )
     if n < q:
         raise OptionError(f"The formula has {q} coefficients, but there are only {n} rows.")
-    return Clusters(min_size.rows, None if design.groups is None else design.groups.codes), min_size
+    clusters = Clusters(min_size.rows, None if design.groups is None else design.groups.codes)
+    first_labels(clusters, n, k)  # raises if the groups cannot fill k clusters
+    return clusters, min_size

@@ -34,3 +34,13 @@ def step(function: Function) -> Function:
     """
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a long step that is called from several places, and keep one copy of it."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def passage(function: Function) -> Function:
+    """Paste a long step into its one caller before compiling, which optimises it only once."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
