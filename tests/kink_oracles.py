@@ -1,6 +1,6 @@
 """Brute force for continuous fits. It shares no code with the product."""
 
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def fit_at(t, y, knots, z=None, weights=None, slopes=None, jumps=()):
     ``slopes`` fixes some regimes' slopes, and the curve may jump at the places ``jumps``.
     """
     edges, slopes = [t.min(), *knots, t.max()], slopes or {}
-    ramps = [np.clip(t, a, b) - a for a, b in zip(edges[:-1], edges[1:], strict=True)]
+    ramps = [np.clip(t, a, b) - a for a, b in pairwise(edges)]
     y = y - sum(value * ramps[j] for j, value in slopes.items())
     ramps = [ramp * (j not in slopes) for j, ramp in enumerate(ramps)]
     shared = [] if z is None else list(np.reshape(z, (len(t), -1)).T)
@@ -31,7 +31,8 @@ def best_curve(t, y, k, min_size, z=None, weights=None, bounds=None):
     """
     values, counts = np.unique(t, return_counts=True)
     rows, bounds, best = np.append(0, counts.cumsum()), bounds or {}, np.inf
-    faces = list(product(*([None, *{b for b in pair if np.isfinite(b)}] for pair in bounds.values())))
+    ends = ([None, *{b for b in pair if np.isfinite(b)}] for pair in bounds.values())
+    faces = list(product(*ends))
     for starts in combinations(range(1, len(values)), k - 1):
         edges = np.array([0, *starts, len(values)])
         if np.diff(edges).min() < 2 or np.diff(rows[edges]).min() < min_size:

@@ -12,8 +12,10 @@ from segreg.problem.restrictions import Restrictions
 from segreg.search.least_squares import LeastSquares
 from segreg.search.restricted import Polyhedron
 
+MAX_REGIMES = 50
 
-def check_request(loss: Loss, k: int | str, group: object) -> None:
+
+def check_request(loss: Loss, k: int | str, most: int, group: object) -> None:
     """Refuse the arguments that do not go with a continuous fit."""
     if not loss.is_squares:
         raise OptionError(
@@ -22,6 +24,12 @@ def check_request(loss: Loss, k: int | str, group: object) -> None:
         )
     if k == SEQUENTIAL:
         raise OptionError("k='sequential' cannot go with structure='continuous'. Use k='auto'.")
+    name, count = ("max_k", most) if isinstance(k, str) else ("k", k)
+    if count > MAX_REGIMES:
+        raise OptionError(
+            f"{name}={count} is more than the {MAX_REGIMES} regimes that a continuous fit can "
+            "search for. Use fewer, give the knots in breaks=, or use structure='segments'."
+        )
     if group is not None:
         raise OptionError(
             "group cannot go with structure='continuous'. For one curve with a level per group, "

@@ -51,6 +51,11 @@ def with_axis_term(design: Design, frame: pd.DataFrame, along: object, weights: 
     if _axis_column(design) is not None:
         return design
     numeric = not is_time(axis.values)
+    if TREND in frame.columns and not (numeric and axis.source):
+        raise FormulaError(
+            f"A continuous fit along {axis.name} needs the built-in `{TREND}`, which the column of "
+            "that name hides. Rename the column."
+        )
     if not (numeric and axis.name in formula.regressors):
         name = axis.name if axis.name.isidentifier() else f"`{axis.name}`"
         text = f"{formula.text} + {name if numeric and axis.source else TREND}"

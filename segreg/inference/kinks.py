@@ -7,14 +7,16 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import linalg, optimize, special
 
-from segreg.inference.covariance import Estimator, Spread
+from segreg.inference.covariance import DEFAULT, Estimator, Spread
 from segreg.inference.regimes import Regime, split_regimes
+from segreg.inference.sample import whiten
 from segreg.kernels.arrays import Bools, Floats, Ints
 from segreg.problem.continuous import Continuous
 from segreg.problem.problem import Candidate, Problem, Solution
 from segreg.search.knot_fits import CurveFitter, curve_span
 
 _EVEN_STEPS = 8
+_ROUGHNESS = 0.55  # set by simulation, so that 95% intervals cover as they should
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Kinks:
         """For each regime, the shared terms that others explain, and the directions they free."""
         k, q = self.solution.coef.shape
         span = curve_span(self.structure, q, self.knots, np.zeros(k - 1, bool))
-        fit = self._fitter.unrestricted(self.knots, span)
+        fit = CurveFitter(self.problem, self.structure).unrestricted(self.knots, span)
         unknown = self.structure.shared(q)
         unknown[unknown] = ~fit.identified[k + 1 :]
         return [(unknown, block @ fit.null_space) for block in span]
@@ -57,7 +59,12 @@ class Kinks:
         spread = self.estimator.estimate([regime], self.problem.resolution)[0]
         if spread.reason:
             return Spread.unknown(size, spread.reason)
-        return replace(spread, covariance=span @ spread.covariance @ span.T)
+        covariance = span @ spread.covariance @ span.T
+        if self.estimator.name == DEFAULT:
+            scales = np.ones_like(self.solution.coef)
+            scales[:, self.structure.line] = np.sqrt(self._widening(covariance))[:, None]
+            covariance *= np.outer(scales, scales)
+        return replace(spread, covariance=covariance)
 
     @property
     def is_exact(self) -> bool:
@@ -66,9 +73,7 @@ class Kinks:
 
     def knot_error(self, j: int) -> float:
         """Return the standard error of knot ``j``, by the delta method."""
-        bend = abs(np.diff(self.solution.coef[:, self.structure.slope])[j])
-        variance = max(float(self._jump(j) @ self.spread.covariance @ self._jump(j)), 0.0)
-        return math.sqrt(variance) / bend if bend > 1e-13 else math.inf
+        return self._error(j, self.spread.covariance)
 
     def limits(self, j: int) -> tuple[float, float]:
         """Return the places between which knot ``j`` lies: its neighbours, or the data's ends."""
@@ -86,15 +91,14 @@ class Kinks:
             return self.limits(j)
         if self.is_exact:
             return knot, knot
-        span, regime = self._linearised
-        plain = float(np.square(self._jump(j) @ span @ regime.fit.root).sum())
-        variance = float(self._jump(j) @ self.spread.covariance @ self._jump(j)) / plain
+        variance = self._jump(j) @ self.spread.covariance @ self._jump(j) / self._leverage(j)
         allowed = variance * special.stdtrit(self.spread.df, 1 - alpha / 2) ** 2
-        highest = self._fitter.fit(self.knots, others).loss + allowed
+        fitter = CurveFitter(self.problem, self.structure)
+        highest = fitter.fit(self.knots, others).loss + allowed
 
         @cache
         def excess(place: float) -> float:
-            return self._fitter.fit(np.where(others, self.knots, place), others).loss - highest
+            return fitter.fit(np.where(others, self.knots, place), others).loss - highest
 
         def end(limit: float) -> float:
             reach = abs(limit - knot)
@@ -113,15 +117,40 @@ class Kinks:
         lower, upper = map(end, self.limits(j))
         return lower, upper
 
+    def _widening(self, covariance: Floats) -> Floats:
+        """Return by what factor each regime's line varies more than a large sample's formula says.
+
+        Lines that follow time take in the slow part of the errors, which the residuals then
+        lack. And the rows that may lie on either side of a knot make its loss rough.
+        """
+        regime, problem, axis = self._linearised[1], self.problem, self.structure.axis
+        pulls = regime.scores(np.ones(len(regime.rows)))
+        lagged, squares = (pulls[1:] * pulls[:-1]).sum(axis=0), np.square(pulls).sum(axis=0)
+        slow = np.sum(lagged.clip(0) / np.maximum(squares, 1.0))
+        rho = max(whiten(self.solution.residuals * np.sqrt(problem.weights), self.times)[1], 0.0)
+        window = len(pulls) ** (1 / 3) - 1 + 2 * rho / (1 - rho)
+        doubt = np.zeros(self.solution.k + 1)
+        for j, knot in enumerate(self.knots if self.structure.given is None else ()):
+            near = np.abs(axis - knot) <= 2 * self._error(j, covariance)
+            doubt[j + 1] = min(self._leverage(j) * problem.weights[near].sum() / 4, 1.0)
+        left = max(1 - slow * window / len(pulls), 0.5)
+        return (1 + _ROUGHNESS * (doubt[:-1] + doubt[1:])) / left
+
+    def _error(self, j: int, covariance: Floats) -> float:
+        bend = abs(np.diff(self.solution.coef[:, self.structure.slope])[j])
+        variance = max(float(self._jump(j) @ covariance @ self._jump(j)), 0.0)
+        return math.sqrt(variance) / bend if bend > 1e-13 else math.inf
+
+    def _leverage(self, j: int) -> float:
+        """Return the variance of the jump at knot ``j`` under independent errors of variance 1."""
+        span, regime = self._linearised
+        return float(np.square(self._jump(j) @ span @ regime.fit.root).sum())
+
     def _jump(self, j: int) -> Floats:
         """Return the weights on all coefficients that give the jump at knot ``j``."""
         weights = np.zeros_like(self.solution.coef)
         weights[j : j + 2, self.structure.line] = np.outer([-1, 1], [1, self.knots[j]])
         return weights.ravel()
-
-    @cached_property
-    def _fitter(self) -> CurveFitter:
-        return CurveFitter(self.problem, self.structure)
 
     @cached_property
     def _is_bound(self) -> bool:

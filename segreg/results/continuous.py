@@ -50,7 +50,7 @@ class ContinuousResults(Results):
     def __repr__(self) -> str:
         return (
             f"<ContinuousResults: {self._design.encoder.formula.text}, k={self.k}, along "
-            f"{self._design.axis.name}, knots {_brief(self.breaks)}, {self.status}>"
+            f"{self._design.axis.name}, knots {self._brief(self.breaks)}, {self.status}>"
         )
 
     @property
@@ -84,7 +84,7 @@ class ContinuousResults(Results):
         >>> flow = nile.load_pandas().data
         >>> res = segreg.fit(flow, "volume ~ year", k=2, structure="continuous", along="year")
         >>> res.break_conf_int()[["lower", "upper"]].round().to_numpy().tolist()
-        [[1899.0, 1934.0]]
+        [[1895.0, 1949.0]]
         """
         alpha, kinks = between("alpha", alpha, 0, 1, open=True), self._kinks
         if self._known:
@@ -130,9 +130,10 @@ class ContinuousResults(Results):
         --------
         >>> import segreg
         >>> from statsmodels.datasets import nile
-        >>> res = segreg.fit(nile.load_pandas().data, "volume ~ 1", structure="continuous", along="year")
-        >>> bool(res.break_tests().loc["supF(1)", "pvalue"] < 0.05)
-        True
+        >>> flow = nile.load_pandas().data
+        >>> res = segreg.fit(flow, "volume ~ year", k=1, structure="continuous", along="year")
+        >>> res.break_tests()["pvalue"].to_dict()
+        {'supF(1)': 0.015}
         """
         trimming = between("trimming", trimming, 0, 0.5, open=True)
         draws, alpha = whole("draws", draws, 19), between("alpha", alpha, 0, 1, open=True)
@@ -223,14 +224,16 @@ class ContinuousResults(Results):
     @cached_property
     def _covariance(self) -> Floats:
         """The covariance of ``coef.ravel()``; what the user fixed has none."""
-        covariance, limits = super()._covariance, self._problem.restrictions
-        if limits is None:
-            return covariance
-        to_inner = np.kron(np.eye(self.k), np.linalg.inv(self._design.scaling.matrix))
-        rows = np.abs(limits.matrix[limits.equal] @ to_inner)
-        fixed = np.isin(np.arange(len(covariance)), rows.argmax(axis=1)).reshape(self.k, -1)
-        free = ~(fixed | (fixed.any(axis=0) & self._shared)).ravel()
-        return np.where(np.outer(free, free), covariance, np.nan)
+        return np.where(self._fixed | self._fixed[:, None], np.nan, super()._covariance)
+
+    @property
+    def _fixed(self) -> Bools:
+        """Which of ``coef.ravel()`` have equal bounds."""
+        fixed, limits = np.zeros(self._solution.coef.shape, bool), self._problem.restrictions
+        if limits is not None:
+            to_inner = np.kron(np.eye(self.k), np.linalg.inv(self._design.scaling.matrix))
+            fixed.flat[np.abs(limits.matrix[limits.equal] @ to_inner).argmax(axis=1)] = True
+        return (fixed | (fixed.any(axis=0) & self._shared)).ravel()
 
     def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
         regimes = self._kinks.knots.searchsorted(x[:, self._structure.slope], side="right")
@@ -275,12 +278,12 @@ class ContinuousResults(Results):
         tables = {}
         if self.k > 1:
             title, changes = "Knots", self.changes(alpha)
-            knots = pd.DataFrame(index=pd.Index(_brief(self.breaks), name="knot"))
+            knots = pd.DataFrame(index=pd.Index(self._brief(self.breaks), name="knot"))
             if not (self._known or self._why_no_intervals):
                 title += f", with {100 * (1 - alpha):g}% intervals"
                 intervals = self.break_conf_int(alpha)
                 for end in ("lower", "upper"):
-                    knots[end] = _brief(pd.Index(intervals[end]))
+                    knots[end] = self._brief(pd.Index(intervals[end]))
                 if intervals["clipped"].any():
                     knots["note"] = np.where(intervals["clipped"], "clipped", "")
             knots["slope change"] = changes["change"].to_numpy()
@@ -316,12 +319,16 @@ class ContinuousResults(Results):
                 f"Standard errors {knots}. A p-value tests whether a coefficient is zero, not "
                 "whether it changed."
             )
+        if fixed := ", ".join(self.params.index[self._fixed[self._distinct]]):
+            notes.append(f"Fixed by coef_bounds, and so with no standard error: {fixed}.")
         return [*notes, self._headline[1]]
 
-
-def _brief(places: pd.Index) -> list[str]:
-    """Return places on the axis with no more digits than a reader can use."""
-    if isinstance(places, pd.DatetimeIndex | pd.TimedeltaIndex):
-        naive = places.tz_localize(None) if isinstance(places, pd.DatetimeIndex) else places
-        return as_text(naive.round("s"))
-    return as_text(places)
+    def _brief(self, places: pd.Index) -> list[str]:
+        """Return places on the axis with no more digits than a reader can use."""
+        values = self._design.axis.values
+        if isinstance(places, pd.DatetimeIndex):
+            return as_text(places.tz_localize(None).round("D" if values.is_normalized else "s"))
+        if places.dtype.kind == "f":
+            digits = 5 - int(np.floor(np.log10(float(values[-1]) - float(values[0]))))
+            places = places.map(lambda place: round(place, digits) if digits > 0 else place)
+        return as_text(places)

@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
-from segreg.kernels.kinks import FIRST, LAST, SIGN, Rules, Work, relax
+from segreg.kernels.curves import FIRST, LAST, SIGN, Rules, Work
+from segreg.kernels.kinks import relax
 from segreg.kernels.moments import Memo, Points, plant
 from segreg.kernels.squares import Blocks
 from segreg.problem.continuous import Continuous
@@ -65,7 +66,7 @@ class Relaxation:
             unsigned = boxes[failed]
             unsigned[:, SIGN], hollow[failed] = 0, True
             losses[failed] = self._relax(unsigned)[0]
-        self._budget.spend(1e5 + 150 * boxes.size)
+        self._budget.spend(7e5 + 150 * boxes.size)
         return losses + self._lines.left_out(boxes, hollow), shapes
 
     def _relax(self, boxes: Ints) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from segreg.kernels.arrays import Bools, Floats, Ints
-from segreg.kernels.kinks import FIRST, LAST, SIGN
+from segreg.kernels.curves import FIRST, LAST, SIGN
 from segreg.problem.structures import Segments
 from segreg.search.knot_bounds import Relaxation
 

@@ -19,6 +19,7 @@ _MOST_SWEEPS = 12
 _RIVAL_ROUNDS = 40
 _RIVAL_WORK = 0.02 * SECOND
 _ROUNDS_PER_KICK = 25
+_OVERDRAFT = 8 * SECOND  # every k needs a good fit, even if there is no work left to prove it
 
 
 class KnotSearch:
@@ -88,7 +89,7 @@ class KnotSearch:
             roomy = self._with_one_more(fewer, np.zeros(0, np.int64))
             if self._is_exact(k - 1) and len(roomy):
                 self._offer(self._with_idle_knot(self._best[k - 1].knots, roomy), settle=False)
-            elif len(roomy):
+            elif len(roomy) and self._budget.work > -_OVERDRAFT:
                 self._descend(roomy[self._relaxation.losses_at(roomy).argmin()])
         if not self._is_exact(k):
             self._descend(self._segments.even_split(k))
@@ -153,6 +154,8 @@ class KnotSearch:
         for _ in range(_MOST_SWEEPS):
             before = loss
             for point in points.copy():
+                if self._budget.work < -_OVERDRAFT:
+                    break
                 tried = self._with_one_more(points[points != point], np.array([point]))
                 losses = self._relaxation.losses_at(tried)
                 if losses.min() < loss * (1 - 1e-10):
@@ -172,5 +175,5 @@ class KnotSearch:
         edges = np.empty((len(new), len(points) + 3), np.int64)
         edges[:, :-1], edges[:, -1] = np.concatenate(([0, units], points)), new
         edges.sort(axis=1)
-        self._budget.spend(1e5)
+        self._budget.spend(2e5)
         return edges[(segments.reach[edges[:, :-1]] <= edges[:, 1:]).all(axis=1), 1:-1]

@@ -1,0 +1,191 @@
+"""Continuous fits: speed and loss against pwlf, and simulations of their inference.
+
+``python -m benchmarks.continuous`` measures speed. Name ``losses``, ``coverage``, ``size`` or
+``choice`` for the studies, which do not depend on the clock.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import signal
+
+import segreg
+from benchmarks.harness import duration, publish, ratio, timed, timed_apart
+
+SEED = 7_000
+TRIALS = 400
+
+
+def fit(df, k, formula="y ~ x", **options):
+    return segreg.fit(df, formula, k, structure="continuous", along="x", **options)
+
+
+def random_curve(rng, n, k, noise):
+    """Return rows around ``k`` joined lines with random knots and heights."""
+    x, widths = rng.uniform(0, 1, n), 0.5 + rng.uniform(size=k)
+    knots = np.append(0, widths.cumsum() / widths.sum())
+    y = np.interp(x, knots, rng.normal(size=k + 1)) + noise * rng.normal(size=n)
+    return pd.DataFrame({"x": x, "y": y})
+
+
+def peer(df, k):
+    """Return the loss and knots of pwlf's default global search."""
+    import pwlf
+
+    model = pwlf.PiecewiseLinFit(df["x"].to_numpy(), df["y"].to_numpy(), seed=0)
+    knots = model.fit(k)[1:-1]
+    return float(model.ssr), knots
+
+
+def speed(cases=((2_000, 4, 4), (2_000, 8, 8), (2_000, 1, 4), (100_000, 4, 4)), cap=20):
+    rows = []
+    for n, true, k in cases:
+        frames = [random_curve(np.random.default_rng([SEED, i]), n, true, 0.3) for i in range(3)]
+        for i, df in enumerate(frames if (n, true) == (2_000, 4) else frames[:1]):
+            seconds, res = timed(lambda df=df, k=k: fit(df, k))
+            theirs, found = timed_apart(lambda df=df, k=k: peer(df, k), cap)
+            over = "over " * (found is None)
+            rows.append(
+                {
+                    "rows": f"{n:,}",
+                    "true k": true,
+                    "k": k,
+                    "curve": i,
+                    "segreg": duration(seconds),
+                    "status": res.status,
+                    "pwlf": over + duration(theirs),
+                    "speed-up": over + ratio(theirs / seconds),
+                    "pwlf's loss / ours": "" if found is None else f"{found[0] / res.ssr:.6f}",
+                }
+            )
+    publish("continuous-speed", rows)
+
+
+def losses(curves=100):
+    counts = dict.fromkeys(["lower", "the same", "higher", "pwlf breaks min_size", "proven"], 0)
+    for trial in range(curves):
+        rng = np.random.default_rng([SEED, 1, trial])
+        n, k, size = int(rng.integers(40, 200)), int(rng.integers(2, 6)), 3
+        df = random_curve(rng, n, k, rng.choice([0.05, 0.2, 0.5]))
+        res, (loss, knots) = fit(df, k, min_size=size, threads=1), peer(df, k)
+        counts["proven"] += res.status == "optimal"
+        if np.bincount(np.searchsorted(knots, df["x"]), minlength=k).min() < size:
+            counts["pwlf breaks min_size"] += 1
+        else:
+            saved = loss / res.ssr - 1
+            counts["higher" if saved < -1e-9 else "lower" if saved > 1e-6 else "the same"] += 1
+    publish("continuous-losses", [{"curves": curves, **counts}])
+
+
+def errors(rng, x, kind):
+    """Return errors of standard deviation about 1, in the order of the rows."""
+    shocks = rng.standard_t(5, len(x)) * 0.775 if kind == "t(5)" else rng.normal(size=len(x))
+    if kind.startswith("AR"):
+        rho = float(kind.split()[1])
+        shocks[1:] *= np.sqrt(1 - rho**2)
+        return signal.lfilter([1], [1, -rho], shocks)
+    return shocks * (0.4 + 1.2 * x) if kind == "growing" else shocks
+
+
+def series(rng, n, knots, slopes, kind, axis="time"):
+    """Return a series with unit noise and a shared term; x runs from 0 to 1."""
+    x = np.linspace(0, 1, n)
+    if axis == "regressor":  # as a temperature: persistent, and not the order of time
+        x = errors(rng, x, "AR 0.8").argsort().argsort() / (n - 1)
+    z = rng.normal(size=n)
+    y = slopes[0] * x + np.maximum(x[:, None] - np.array(knots), 0) @ np.diff(slopes)
+    index = pd.date_range("2020-01-01", periods=n)
+    return pd.DataFrame({"x": x, "z": z, "y": y + z + errors(rng, x, kind)}, index)
+
+
+ONE, TWO = ([0.45], [0, 16]), ([0.3, 0.65], [-16, 0, 16])
+COVERAGE = [
+    (40, *ONE, "normal", "time", False),
+    (200, *ONE, "normal", "time", False),
+    (200, [0.45], [0, 4], "normal", "time", False),
+    (200, *ONE, "growing", "time", False),
+    (200, *ONE, "t(5)", "time", False),
+    (200, *ONE, "AR 0.5", "time", False),
+    (200, *ONE, "AR 0.8", "time", False),
+    (200, *TWO, "normal", "time", False),
+    (200, *TWO, "AR 0.5", "time", False),
+    (365, *TWO, "AR 0.5", "regressor", True),
+    (2_000, [0.25, 0.5, 0.75], [0, 8, -2, 6], "normal", "time", False),
+]
+
+
+def coverage(trials=TRIALS):
+    rows = []
+    for case, (n, knots, slopes, kind, axis, flat) in enumerate(COVERAGE):
+        hits = {name: [] for name in ("knots", "slopes", "changes", "shared term", "mean at 0.9")}
+        k, bounds = len(slopes), {"x[1]": (0, 0)} if flat else None
+        new = pd.DataFrame({"x": [0.9], "z": [0.0]})
+        mean = slopes[0] * 0.9 + np.maximum(0.9 - np.array(knots), 0) @ np.diff(slopes)
+        for trial in range(trials // (k - 1)):
+            df = series(np.random.default_rng([SEED, 2, case, trial]), n, knots, slopes, kind, axis)
+            res = fit(df, k, "y ~ x + z", coef_bounds=bounds, threads=1)
+            ends = res.conf_int()
+            free = [j for j in range(k) if not (flat and j == 1)]
+            found = [
+                (res.break_conf_int()[["lower", "upper"]], knots),
+                (ends.loc[[f"x[{j}]" for j in free]], np.take(slopes, free)),
+                (res.changes()[["lower", "upper"]], np.diff(slopes)),
+                (ends.loc[["z"]], 1.0),
+                (res.get_prediction(new).conf_int(), mean),
+            ]
+            for seen, (table, truth) in zip(hits.values(), found, strict=True):
+                lower, upper = np.asarray(table).T
+                seen.extend((lower <= truth) & (truth <= upper))
+        shape = ", ".join(map(str, slopes)) + " (0 is fixed)" * flat
+        shares = {name: f"{np.mean(seen):.0%}" for name, seen in hits.items()}
+        rows.append({"rows": n, "true slopes": shape, "errors": kind, "axis": axis, **shares})
+    publish("continuous-coverage", rows)
+
+
+NOISE = [
+    (30, "normal", "time"),
+    (200, "normal", "time"),
+    (200, "growing", "time"),
+    (200, "AR 0.5", "time"),
+    (200, "AR 0.9", "time"),
+    (200, "AR 0.5", "regressor"),
+    (2_000, "AR 0.5", "time"),
+]
+
+
+def size(trials=TRIALS):
+    rows = []
+    for case, (n, kind, axis) in enumerate(NOISE):
+        row = {"rows": n, "errors": kind, "axis": axis}
+        for change, count in ((0, trials), (4, trials // 4), (16, trials // 4)):
+            rejected = 0
+            for trial in range(count):
+                rng = np.random.default_rng([SEED, 3, case, trial])
+                res = fit(series(rng, n, [0.45], [1, 1 + change], kind, axis), 1, "y ~ x + z")
+                rejected += res.break_tests().loc["supF(1)", "pvalue"] <= 0.05
+            row[f"slope change {change}" if change else "no kink"] = f"{rejected / count:.1%}"
+        rows.append(row)
+    publish("continuous-size", rows)
+
+
+def choice(trials=TRIALS // 4):
+    rows = []
+    for case, (n, kind, axis) in enumerate(NOISE[:-1]):
+        row = {"rows": n, "errors": kind, "axis": axis}
+        for knots, slopes in (([], [1]), ONE, ([0.3, 0.65], [12, -12, 12])):
+            ks = []
+            for trial in range(trials):
+                rng = np.random.default_rng([SEED, 4, case, trial])
+                df = series(rng, n, knots, slopes, kind, axis)
+                ks.append(fit(df, "auto", "y ~ x + z", max_k=5, threads=1).k)
+            right, more = np.mean(np.equal(ks, len(slopes))), np.mean(np.greater(ks, len(slopes)))
+            row[f"true k={len(slopes)}"] = f"{right:.0%} ({more:.0%})"
+        rows.append(row)
+    publish("continuous-choice", rows)
+
+
+if __name__ == "__main__":
+    studies = {each.__name__: each for each in (speed, losses, coverage, size, choice)}
+    for name in sys.argv[1:] or ["speed"]:
+        studies[name]()
