@@ -8,13 +8,13 @@ import sys
 
 import numpy as np
 import pandas as pd
-from scipy import signal
 
 import segreg
 from benchmarks.harness import duration, publish, ratio, timed, timed_apart
+from benchmarks.simulate import errors
 
 SEED = 7_000
-TRIALS = 400
+TRIALS = 300
 
 
 def fit(df, k, formula="y ~ x", **options):
@@ -78,79 +78,72 @@ def losses(curves=100):
     publish("continuous-losses", [{"curves": curves, **counts}])
 
 
-def errors(rng, x, kind):
-    """Return errors of standard deviation about 1, in the order of the rows."""
-    shocks = rng.standard_t(5, len(x)) * 0.775 if kind == "t(5)" else rng.normal(size=len(x))
-    if kind.startswith("AR"):
-        rho = float(kind.split()[1])
-        shocks[1:] *= np.sqrt(1 - rho**2)
-        return signal.lfilter([1], [1, -rho], shocks)
-    return shocks * (0.4 + 1.2 * x) if kind == "growing" else shocks
-
-
 def series(rng, n, knots, slopes, kind, axis="time"):
     """Return a series with unit noise and a shared term; x runs from 0 to 1."""
     x = np.linspace(0, 1, n)
     if axis == "regressor":  # as a temperature: persistent, and not the order of time
-        x = errors(rng, x, "AR 0.8").argsort().argsort() / (n - 1)
+        x = errors(rng, "AR(1) 0.8", x[:, None]).argsort().argsort() / (n - 1)
     z = rng.normal(size=n)
     y = slopes[0] * x + np.maximum(x[:, None] - np.array(knots), 0) @ np.diff(slopes)
     index = pd.date_range("2020-01-01", periods=n)
-    return pd.DataFrame({"x": x, "z": z, "y": y + z + errors(rng, x, kind)}, index)
+    return pd.DataFrame({"x": x, "z": z, "y": y + z + errors(rng, kind, x[:, None])}, index)
 
 
 ONE, TWO = ([0.45], [0, 16]), ([0.3, 0.65], [-16, 0, 16])
 COVERAGE = [
-    (40, *ONE, "normal", "time", False),
-    (200, *ONE, "normal", "time", False),
-    (200, [0.45], [0, 4], "normal", "time", False),
-    (200, *ONE, "growing", "time", False),
-    (200, *ONE, "t(5)", "time", False),
-    (200, *ONE, "AR 0.5", "time", False),
-    (200, *ONE, "AR 0.8", "time", False),
-    (200, *TWO, "normal", "time", False),
-    (200, *TWO, "AR 0.5", "time", False),
-    (365, *TWO, "AR 0.5", "regressor", True),
-    (2_000, [0.25, 0.5, 0.75], [0, 8, -2, 6], "normal", "time", False),
+    (40, *ONE, "independent", "time", False),
+    (200, *ONE, "independent", "time", False),
+    (200, [0.45], [0, 4], "independent", "time", False),
+    (200, *ONE, "variance in x", "time", False),
+    (200, *ONE, "variance shift", "time", False),
+    (200, *ONE, "AR(1) 0.5", "time", False),
+    (200, *ONE, "AR(1) 0.8", "time", False),
+    (200, *TWO, "independent", "time", False),
+    (200, *TWO, "AR(1) 0.5", "time", False),
+    (365, *TWO, "AR(1) 0.5", "regressor", True),
+    (2_000, [0.25, 0.5, 0.75], [0, 8, -2, 6], "independent", "time", False),
 ]
 
 
-def coverage(trials=TRIALS):
-    rows = []
-    for case, (n, knots, slopes, kind, axis, flat) in enumerate(COVERAGE):
-        hits = {name: [] for name in ("knots", "slopes", "changes", "shared term", "mean at 0.9")}
-        k, bounds = len(slopes), {"x[1]": (0, 0)} if flat else None
-        new = pd.DataFrame({"x": [0.9], "z": [0.0]})
-        mean = slopes[0] * 0.9 + np.maximum(0.9 - np.array(knots), 0) @ np.diff(slopes)
-        for trial in range(trials // (k - 1)):
-            df = series(np.random.default_rng([SEED, 2, case, trial]), n, knots, slopes, kind, axis)
-            res = fit(df, k, "y ~ x + z", coef_bounds=bounds, threads=1)
-            ends = res.conf_int()
-            free = [j for j in range(k) if not (flat and j == 1)]
-            found = [
-                (res.break_conf_int()[["lower", "upper"]], knots),
-                (ends.loc[[f"x[{j}]" for j in free]], np.take(slopes, free)),
-                (res.changes()[["lower", "upper"]], np.diff(slopes)),
-                (ends.loc[["z"]], 1.0),
-                (res.get_prediction(new).conf_int(), mean),
-            ]
-            for seen, (table, truth) in zip(hits.values(), found, strict=True):
-                lower, upper = np.asarray(table).T
-                seen.extend((lower <= truth) & (truth <= upper))
-        shape = ", ".join(map(str, slopes)) + " (0 is fixed)" * flat
-        shares = {name: f"{np.mean(seen):.0%}" for name, seen in hits.items()}
-        rows.append({"rows": n, "true slopes": shape, "errors": kind, "axis": axis, **shares})
-    publish("continuous-coverage", rows)
+def covered(case, trials=TRIALS):
+    """Return how often one case's 95% intervals hold the truth."""
+    n, knots, slopes, kind, axis, flat = COVERAGE[case]
+    hits = {name: [] for name in ("knots", "slopes", "changes", "shared term", "mean at 0.9")}
+    k, bounds = len(slopes), {"x[1]": (0, 0)} if flat else None
+    new = pd.DataFrame({"x": [0.9], "z": [0.0]})
+    mean = slopes[0] * 0.9 + np.maximum(0.9 - np.array(knots), 0) @ np.diff(slopes)
+    for trial in range(trials // (k - 1)):
+        df = series(np.random.default_rng([SEED, 2, case, trial]), n, knots, slopes, kind, axis)
+        res = fit(df, k, "y ~ x + z", coef_bounds=bounds, threads=1)
+        ends = res.conf_int()
+        free = [j for j in range(k) if not (flat and j == 1)]
+        found = [
+            (res.break_conf_int()[["lower", "upper"]], knots),
+            (ends.loc[[f"x[{j}]" for j in free]], np.take(slopes, free)),
+            (res.changes()[["lower", "upper"]], np.diff(slopes)),
+            (ends.loc[["z"]], 1.0),
+            (res.get_prediction(new).conf_int(), mean),
+        ]
+        for seen, (table, truth) in zip(hits.values(), found, strict=True):
+            lower, upper = np.asarray(table).T
+            seen.extend((lower <= truth) & (truth <= upper))
+    shape = ", ".join(map(str, slopes)) + " (0 is fixed)" * flat
+    shares = {name: f"{np.mean(seen):.0%}" for name, seen in hits.items()}
+    return {"rows": n, "true slopes": shape, "errors": kind, "axis": axis, **shares}
+
+
+def coverage():
+    publish("continuous-coverage", [covered(case) for case in range(len(COVERAGE))])
 
 
 NOISE = [
-    (30, "normal", "time"),
-    (200, "normal", "time"),
-    (200, "growing", "time"),
-    (200, "AR 0.5", "time"),
-    (200, "AR 0.9", "time"),
-    (200, "AR 0.5", "regressor"),
-    (2_000, "AR 0.5", "time"),
+    (30, "independent", "time"),
+    (200, "independent", "time"),
+    (200, "variance in x", "time"),
+    (200, "AR(1) 0.5", "time"),
+    (200, "AR(1) 0.9", "time"),
+    (200, "AR(1) 0.5", "regressor"),
+    (2_000, "AR(1) 0.5", "time"),
 ]
 
 
@@ -158,7 +151,7 @@ def size(trials=TRIALS):
     rows = []
     for case, (n, kind, axis) in enumerate(NOISE):
         row = {"rows": n, "errors": kind, "axis": axis}
-        for change, count in ((0, trials), (4, trials // 4), (16, trials // 4)):
+        for change, count in ((0, trials), (4, trials // 5), (16, trials // 5)):
             rejected = 0
             for trial in range(count):
                 rng = np.random.default_rng([SEED, 3, case, trial])
@@ -169,7 +162,7 @@ def size(trials=TRIALS):
     publish("continuous-size", rows)
 
 
-def choice(trials=TRIALS // 4):
+def choice(trials=TRIALS // 5):
     rows = []
     for case, (n, kind, axis) in enumerate(NOISE[:-1]):
         row = {"rows": n, "errors": kind, "axis": axis}

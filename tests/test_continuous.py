@@ -256,3 +256,11 @@ def test_a_finished_fit_is_minimised_at_its_knot():
     m.add_objective(1 * fit(df, 2).to_linopy(m, {"x": x}))
     m.solve(solver_name="highs", output_flag=False)
     assert float(x.solution) == pytest.approx(7.25)
+
+
+def test_the_plot_marks_the_knots():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    res = fit(curve(), 3, "y ~ x + z")
+    ax = res.plot(figure.subplots())
+    dashed = [line.get_xdata()[0] for line in ax.lines if line.get_linestyle() == "--"]
+    assert dashed == pytest.approx(res.breaks.tolist())

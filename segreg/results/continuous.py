@@ -256,6 +256,12 @@ class ContinuousResults(Results):
         edges = np.searchsorted(self._solution.labels, np.arange(self.k + 1))
         return {"start": labels.take(edges[:-1]), "end": labels.take(edges[1:] - 1)}
 
+    def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
+        if self._known or self._why_no_intervals:
+            return self.breaks, None
+        intervals = self.break_conf_int()
+        return self.breaks, (pd.Index(intervals["lower"]), pd.Index(intervals["upper"]))
+
     def _turns(self) -> tuple[Floats, Floats | None]:
         if self.breaks.dtype.kind != "f":
             return super()._turns()
