@@ -38,6 +38,10 @@ def peer(df, k):
     return float(model.ssr), knots
 
 
+def shortest(df, knots):
+    return np.bincount(np.searchsorted(knots, df["x"]), minlength=len(knots) + 1).min()
+
+
 def speed(cases=((2_000, 4, 4), (2_000, 8, 8), (2_000, 1, 4), (100_000, 4, 4)), cap=20):
     rows = []
     for n, true, k in cases:
@@ -57,6 +61,7 @@ def speed(cases=((2_000, 4, 4), (2_000, 8, 8), (2_000, 1, 4), (100_000, 4, 4)), 
                     "pwlf": over + duration(theirs),
                     "speed-up": over + ratio(theirs / seconds),
                     "pwlf's loss / ours": "" if found is None else f"{found[0] / res.ssr:.6f}",
+                    "pwlf's shortest regime": "" if found is None else shortest(df, found[1]),
                 }
             )
     publish("continuous-speed", rows)
@@ -70,7 +75,7 @@ def losses(curves=100):
         df = random_curve(rng, n, k, rng.choice([0.05, 0.2, 0.5]))
         res, (loss, knots) = fit(df, k, min_size=size, threads=1), peer(df, k)
         counts["proven"] += res.status == "optimal"
-        if np.bincount(np.searchsorted(knots, df["x"]), minlength=k).min() < size:
+        if shortest(df, knots) < size:
             counts["pwlf breaks min_size"] += 1
         else:
             saved = loss / res.ssr - 1

@@ -104,7 +104,7 @@ class Ruler:
             found = pd.PeriodIndex.from_ordinals(ordinals, freq=values.freq)
         elif is_time(values):
             unit = "ns" if values.unit == "ns" else "us"
-            ticks = offsets * (np.timedelta64(1, "D") / np.timedelta64(1, unit))
+            ticks = offsets * (pd.Timedelta(days=1) / pd.Timedelta(1, unit))
             found = anchors + pd.TimedeltaIndex(ticks.round().astype(f"timedelta64[{unit}]"))
         else:
             found = pd.Index(anchors.to_numpy(float) + offsets)

@@ -1,5 +1,6 @@
 """The test of a straight line against a kink at an unknown place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,31 +27,32 @@ class KinkTester(Tester):
                 f"A test for a kink needs {_FEWEST_DATES} dates and {sample.q + 4} rows, but "
                 f"there are {sample.dates} and {sample.n}."
             )
-        hinges = _hinges(sample, axis, roots, trimming)
-        statistic = float(_statistics(sample, hinges, sample.residuals[None])[0])
+        best = max(_hinges(sample, axis, roots, trimming), key=lambda h: abs(h @ sample.residuals))
+        statistic = float(_statistics(sample, best[None], sample.residuals[None])[0])
         rng = np.random.default_rng(self.options.seed)
         if sample.n > (most := max(_DRAWN_ROWS, 30 * sample.q)):
             # The statistic's law depends only on how the rows spread, which a subset keeps.
             rows = np.sort(rng.choice(sample.n, most, replace=False))
-            sample = sample.take(rows)
-            hinges = _hinges(sample, axis[rows], roots[rows], trimming)
+            sample, axis, roots = sample.take(rows), axis[rows], roots[rows]
+        hinges = np.array(list(_hinges(sample, axis, roots, trimming)))
         drawn = [_statistics(sample, hinges, y) for y in sample.resample(self.draws, rng)]
         return self._from_draws(statistic, np.concatenate(drawn))
 
 
-def _hinges(sample: Sample, axis: Floats, roots: Floats, trimming: float) -> Floats:
-    """Return what a kink at each of some places adds to the regressors, as rows of length 1."""
-    places = np.unique(np.quantile(axis, np.linspace(trimming, 1 - trimming, _PLACES)))
-    hinges = np.maximum(axis - places[:, None], 0.0) * roots
-    before = np.linalg.norm(hinges, axis=1)
-    hinges -= hinges @ sample.basis @ sample.basis.T
-    after = np.linalg.norm(hinges, axis=1)
-    if not (new := after > 1e-7 * before).any():
+def _hinges(sample: Sample, axis: Floats, roots: Floats, trimming: float) -> Iterator[Floats]:
+    """Yield what a kink at each of some places adds to the regressors, with length 1."""
+    found = False
+    for place in np.unique(np.quantile(axis, np.linspace(trimming, 1 - trimming, _PLACES))):
+        hinge = np.maximum(axis - place, 0.0) * roots
+        new = hinge - sample.basis @ (hinge @ sample.basis)
+        if new @ new > 1e-14 * (hinge @ hinge):
+            found = True
+            yield new / np.sqrt(new @ new)
+    if not found:
         raise DataError(
             f"With trimming={trimming:g}, no kink adds anything to the formula's terms. The axis "
             "needs at least 3 distinct values among the rows that are left."
         )
-    return hinges[new] / after[new, None]
 
 
 def _statistics(sample: Sample, hinges: Floats, residuals: Floats) -> Floats:

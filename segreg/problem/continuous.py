@@ -72,6 +72,10 @@ class Continuous:
         ordered = labels[0] == 0 and labels[-1] == k - 1 and (labels[1:] >= labels[:-1]).all()
         return bool(ordered) and self.segments.allows(labels[self.rows], k)
 
+    def cheapest(self, costs: Floats) -> Ints:
+        """Refuse to assign rows by cost, as searches of other structures do."""
+        raise TypeError("The rows of a continuous fit follow its knots.")
+
     def joins(self, labels: Ints, coef: Floats) -> bool:
         """Return whether neighbours' lines meet between their rows, and share all other terms."""
         knots, steps = self.knots(labels, coef), np.diff(coef, axis=0)

@@ -53,7 +53,7 @@ class Relaxation:
 
     def losses_at(self, points: Ints) -> Floats:
         """Return the loss of the curves that have their knots on these points, a row each."""
-        boxes = np.zeros((len(points), 5, points.shape[1]), np.int32)
+        boxes: np.ndarray = np.zeros((len(points), 5, points.shape[1]), np.int32)
         boxes[:, FIRST] = boxes[:, LAST] = points
         losses = self._relax(boxes)[0]
         return np.where(losses < 0, np.inf, losses)
@@ -77,12 +77,17 @@ class Relaxation:
         def run(span: slice) -> None:
             size = room + width
             work = Work(
-                *np.zeros((2, room, 3), np.int64),
-                *np.zeros((2, room)),
-                np.zeros(rules, np.int64),
-                *np.zeros((3, rules)),
-                *np.empty((2, size + 1, size)),
-                np.empty(size),
+                vertices=np.zeros((room, 3), np.int64),
+                entering=np.zeros((room, 3), np.int64),
+                held=np.zeros(room),
+                bends=np.zeros(room),
+                state=np.zeros(rules, np.int64),
+                steepness=np.zeros(rules),
+                slack=np.zeros(rules),
+                excess=np.zeros(rules),
+                gram=np.empty((size, size)),
+                factor=np.empty((size + 1, size)),
+                solution=np.empty(size),
             )
             memo = Memo(np.full(251, -1), np.empty((251, width + 2, width + 2)))
             relax(self.points, memo, self._rules, work, boxes[span], losses[span], shapes[span])
@@ -147,7 +152,7 @@ class _Lines:
             largest = np.maximum(maxima[power, a], maxima[power, b - (1 << power)])
             bound = totals[b] * (1 - 1e-12) - totals[a] - knots[live] * largest
             best[live] = np.maximum(best[live], bound)
-        return np.bincount(box, best, len(boxes))
+        return np.bincount(box, best, len(boxes)).astype(float)
 
 
 def _running_maxima(costs: Floats) -> Floats:

@@ -24,7 +24,7 @@ class KnotTree:
     def __init__(self, relaxation: Relaxation, segments: Segments, k: int) -> None:
         self._relaxation, self._segments = relaxation, segments
         self._weights = np.append(0.0, relaxation.points.weights.cumsum())
-        root = np.zeros((1, 5, k - 1), np.int32)
+        root: np.ndarray = np.zeros((1, 5, k - 1), np.int32)
         root[:, LAST] = segments.units - 1
         self._open = self._tightened(root, np.zeros(1))
         self._closed = math.inf

@@ -144,7 +144,7 @@ class KnotSearch:
     def _kick(self, k: int) -> None:
         """Descend after moving up to three knots to one random place, as a bump needs."""
         points, rng = self._points(k), self._rng
-        moved = rng.choice(k - 1, min(rng.integers(2, 4), k - 1), replace=False)
+        moved = rng.choice(k - 1, min(int(rng.integers(2, 4)), k - 1), replace=False)
         points[moved] = rng.integers(self._segments.units)
         self._descend(self._segments.nearest_split(np.sort(points)))
 
