@@ -19,6 +19,7 @@ from segreg.problem.norms import BlockNorm, LpNorm
 from segreg.problem.spells import Recurring
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
+from segreg.results.continuous import ContinuousResults
 from segreg.results.effects import EffectsResults
 from segreg.results.panels import PanelResults
 from segreg.results.recurring import RecurringResults
@@ -32,6 +33,7 @@ __all__ = [
     "BlockNorm",
     "Centdian",
     "ClusterResults",
+    "ContinuousResults",
     "DataError",
     "EffectsResults",
     "FormulaError",

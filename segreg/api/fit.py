@@ -57,7 +57,8 @@ def fit(
     structure
         ``"segments"``, which follow each other and are the default, ``"clusters"``, which
         are any sets of rows, or ``Recurring(max_breaks)``, whose regimes may come back.
-        Naming segments confirms the order of undated rows.
+        ``"continuous"`` segments are lines in ``along`` that meet at knots, and share all
+        other terms. Naming segments confirms the order of undated rows.
     loss
         ``"squares"``, ``"absolute"``, ``"max"``, ``"median"``, ``"range"``, or a ``Quantile``,
         ``KCentrum``, ``Centdian``, ``Trimmed``, ``Tube`` or ``OWA``.

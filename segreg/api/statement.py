@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from segreg.api.continuous import check_bounds, check_request, shared_terms
 from segreg.api.panels import with_effects
 from segreg.data.axis import date_columns
+from segreg.data.continuous import read_continuous, with_axis_term
 from segreg.data.design import Design, build_design
 from segreg.data.distances import read_norm
 from segreg.data.effects import read_effects
@@ -28,6 +30,7 @@ from segreg.inference.covariance import Estimator
 from segreg.inference.selection import RULES, Choice
 from segreg.kernels.arrays import Bools
 from segreg.problem.catalogue import read_loss
+from segreg.problem.continuous import Continuous
 from segreg.problem.effects import Effects, EffectsProblem
 from segreg.problem.norms import Ball, read_ball
 from segreg.problem.problem import Problem, Structure
@@ -35,6 +38,7 @@ from segreg.problem.spells import Recurring, Spells
 from segreg.problem.structures import Clusters, Segments
 from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
+from segreg.results.continuous import ContinuousResults
 from segreg.results.effects import EffectsResults
 from segreg.results.panels import PanelResults
 from segreg.results.recurring import RecurringResults
@@ -91,7 +95,12 @@ class Statement:
     epsilon: float | None
 
     def number(self, reason: str) -> int:
-        """Return k, which must be a number for this ``reason``."""
+        """Return k, which must be a number for this ``reason``: a linopy formulation."""
+        if isinstance(self.problem.structure, Continuous):
+            raise OptionError(
+                f"structure='continuous' has no linopy formulation, which is needed {reason}. "
+                "Use coef_bounds or the results' to_linopy, or else structure='segments'."
+            )
         return _numeric(self.k, reason)
 
     def estimator(self, cov_type: object, cov_kwds: object) -> Estimator:
@@ -120,6 +129,8 @@ class Statement:
         common = (self.design, problem, outcome, estimator, self.shared, options)
         if isinstance(problem.structure, Clusters):
             return ClusterResults(*common, problem.structure, choice)
+        if isinstance(problem.structure, Continuous):
+            return ContinuousResults(*common, problem.structure, self.min_size, choice)
         if isinstance(problem.structure, Spells):
             return RecurringResults(*common, problem.structure, self.min_size)
         segments = (problem.structure, self.min_size, choice, self.known)
@@ -135,10 +146,10 @@ def state(request: Request) -> Statement:
     usual = "clusters" if ball is not None and request.k == 1 else "segments"
     structure = usual if request.structure is None else request.structure
     recurring = structure if isinstance(structure, Recurring) else None
-    names = ["segments", "clusters"]
+    names = ["segments", "clusters", "continuous"]
     if structure is Recurring or str(structure).lower() == "recurring":
         raise OptionError("Recurring regimes need a limit, as in structure=segreg.Recurring(5).")
-    ordered = recurring is not None or one_of("structure", structure, names) == "segments"
+    ordered = recurring is not None or one_of("structure", structure, names) != "clusters"
     if ball is not None and ordered:
         raise OptionError(
             f"The distance {ball} needs structure='clusters'. Other structures take "
@@ -155,6 +166,9 @@ def state(request: Request) -> Statement:
     design = build_design(
         frame, formula, request.along, request.weights, request.group, ordered=ordered
     )
+    if continuous := structure == "continuous":
+        check_request(read_loss(request.loss, len(design.y)), k, most, request.group)
+        design = with_axis_term(design, frame, request.along, request.weights)
     if request.standardize not in (True, False):
         raise OptionError(f"standardize={request.standardize!r} must be True or False.")
     design = design.standardized() if request.standardize else design
@@ -168,7 +182,10 @@ def state(request: Request) -> Statement:
             "'squares', 'absolute' or a Quantile."
         )
     splits: Structure
-    if recurring is not None:
+    if continuous:
+        splits, min_size, k = read_continuous(design, k, request.min_size, request.breaks)
+        most = splits.segments.capacity(most)
+    elif recurring is not None:
         k = _numeric(k, "for recurring regimes")
         splits, min_size = read_spells(recurring, design, k, request.min_size, request.breaks)
     elif ordered:
@@ -190,7 +207,13 @@ def state(request: Request) -> Statement:
         )
     shared = read_shared(design, request.shared) if effects is None else effects.shared
     restrictions = None
-    if effects is None and (shared.any() or request.coef_bounds):
+    if isinstance(splits, Continuous):
+        shared = shared_terms(design, splits, shared)
+        if request.coef_bounds:
+            count = _numeric(k, "with coef_bounds")
+            restrictions = read_restrictions(design, count, shared & False, request.coef_bounds)
+            check_bounds(design, splits, restrictions)
+    elif effects is None and (shared.any() or request.coef_bounds):
         count = _numeric(k, "with shared or coef_bounds")
         if shared.all() and count > 1:
             raise OptionError(

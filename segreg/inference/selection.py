@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from segreg.inference.regimes import Regime, split_regimes
 from segreg.inference.sample import Sample, whiten
 from segreg.inference.sandwich import Sandwich
 from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.continuous import Continuous
 from segreg.problem.problem import Problem, Solution
 from segreg.problem.structures import Segments
 from segreg.search.budget import SECOND
@@ -23,21 +24,21 @@ _SCREENING_WORK = 2.5 * SECOND
 _PERSISTENCE_PRICE = 6.0
 
 
-def _bic(n: int, q: int, k: int) -> float:
+def _bic(n: int, q: float, k: int) -> float:
     return n * (1 + math.log(2 * math.pi)) + k * (q + 1) * math.log(n)
 
 
-def _lwz(n: int, q: int, k: int) -> float:
+def _lwz(n: int, q: float, k: int) -> float:
     size = k * (q + 1) - 1
     return n * math.log(n / max(n - size, 1)) + size * 0.299 * math.log(n) ** 2.1
 
 
-def _auto(n: int, q: int, k: int) -> float:
+def _auto(n: int, q: float, k: int) -> float:
     price = (q + 1) * max(math.log(n) - 2.5, 0.5) + 6.5
     return k * price * n / max(n - k * (q + 1), 1)
 
 
-PENALTIES: dict[str, Callable[[int, int, int], float]] = {"auto": _auto, "bic": _bic, "lwz": _lwz}
+PENALTIES: dict[str, Callable[[int, float, int], float]] = {"auto": _auto, "bic": _bic, "lwz": _lwz}
 """What each rule adds to ``n log(ssr / n)`` for n rows, q coefficients and k regimes."""
 
 SEQUENTIAL = "sequential"
@@ -77,9 +78,15 @@ class Choice:
     undecided: tuple[int, ...]
 
 
+def _terms(problem: Problem, k: int) -> float:
+    """Return the coefficients per regime. A continuous fit's regimes own only their slope."""
+    q = problem.x.shape[1]
+    return 1 + (q - 1) / k if isinstance(problem.structure, Continuous) else q
+
+
 def criterion(problem: Problem, rule: str, k: int, ssr: float) -> float:
     """Return a rule's value in inner units. An exact fit counts as one at the rounding level."""
-    n, q = np.count_nonzero(problem.weights), problem.x.shape[1]
+    n, q = np.count_nonzero(problem.weights), _terms(problem, k)
     return float(n * math.log(max(ssr, problem.floor) / n) + PENALTIES[rule](int(n), q, k))
 
 
@@ -91,7 +98,7 @@ def choose_k(
         return _test_in_turn(problem, most, times, options)
     n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
     ks = list(range(1, most + 1))
-    penalties = {k: PENALTIES[rule](n, q, k) / n for k in ks}
+    penalties = {k: PENALTIES[rule](n, _terms(problem, k), k) / n for k in ks}
     with start(problem, ks, options) as run:
         if rule == "auto":
             penalties = _screen(run, penalties, times)
@@ -198,9 +205,11 @@ def _screen(run: Run, penalties: dict[int, float], times: Ints) -> dict[int, flo
 def _robust_score(problem: Problem, solution: Solution, times: Ints) -> float:
     """Return the "auto" criterion, which allows for serial correlation and unequal variances."""
     whitened, correlation = whiten(solution.residuals * np.sqrt(problem.weights), times)
-    regimes = split_regimes(problem, solution, times)
+    lines = problem.structure.line if isinstance(problem.structure, Continuous) else slice(None)
+    own = replace(problem, x=problem.x[:, lines])
+    regimes = split_regimes(own, solution, times)
     errors = [regime.unshrunk(whitened[regime.rows]) for regime in regimes]
-    n, q, k = sum(map(len, errors)), problem.x.shape[1], solution.k
+    n, q, k = sum(map(len, errors)), own.x.shape[1], solution.k
     variance = max(sum(each @ each for each in errors), problem.floor) / n
     # A regime whose coefficients are noisier than average gains more by chance, and pays more.
     noise = [

@@ -100,7 +100,7 @@ class Formulation:
             from segreg.milp.spells import limit_spells  # which imports this module
 
             limit_spells(writer, self.assign, structure)
-        else:
+        elif isinstance(structure, Clusters):
             self._fill_clusters(structure)
         self._chosen = (
             self.assign if place is self.row else pick(self.assign, place.name, self.rows, self.row)

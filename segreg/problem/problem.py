@@ -7,13 +7,14 @@ from typing import Literal, Protocol
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.continuous import Continuous
 from segreg.problem.losses import Loss
 from segreg.problem.norms import Norm
 from segreg.problem.restrictions import Restrictions
 from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
 
-Structure = Segments | Clusters | Spells
+Structure = Segments | Clusters | Spells | Continuous
 Status = Literal["optimal", "optimal_within_bounds", "feasible"]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from segreg.problem.continuous import Continuous
 from segreg.problem.problem import Candidate, Problem, Solution, Status
 
 
@@ -10,6 +11,8 @@ def fault(problem: Problem, candidate: Candidate) -> str | None:
     labels, coef = candidate.labels, candidate.coef
     if not (np.isfinite(coef).all() and problem.structure.allows(labels, len(coef))):
         return "the structure"
+    if isinstance(problem.structure, Continuous) and not problem.structure.joins(labels, coef):
+        return "continuity"
     tolerance = 1e-8 if problem.edits is None else 1e-6  # a solver rounds more than a kernel
     if problem.restrictions is not None and not problem.restrictions.hold(coef, tolerance):
         return "the constraints on the coefficients"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from segreg.kernels.arrays import Bools, Floats
+from segreg.problem.continuous import Continuous
 from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem, members
 from segreg.problem.spells import Spells
@@ -31,6 +32,8 @@ def canonical(problem: Problem, candidate: Candidate) -> Candidate:
     A cluster's height is its fitted value at the mean of the regressors. Under a norm, where
     a plane may have no such value, it is the mean of its responses.
     """
+    if isinstance(problem.structure, Continuous):  # whose regimes cannot move one by one
+        return candidate
     if isinstance(problem, EffectsProblem):  # its search has written the fit that way
         return candidate
     labels, coef = candidate.labels, candidate.coef.copy()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol, cast
 
 from segreg.errors import OptionError, SolverError
+from segreg.problem.continuous import Continuous
 from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem
 from segreg.problem.spells import Spells
@@ -115,6 +116,12 @@ def _branch_on_breaks(problem: Problem, k: int, options: Options, budget: Budget
     return branch_on_breaks(problem, start, budget)
 
 
+def _knots(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
+    from segreg.search.knots import KnotSearch
+
+    return KnotSearch(problem, ks, budget, options.seed)
+
+
 def _tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     from segreg.search.tubes import narrowest_tubes
 
@@ -206,6 +213,10 @@ def _has_segments(problem: Problem) -> bool:
     return isinstance(problem.structure, Segments)
 
 
+def _has_knots(problem: Problem) -> bool:
+    return isinstance(problem.structure, Continuous)
+
+
 def _is_convex(problem: Problem) -> bool:
     return problem.edits is None and problem.norm is None and problem.loss.is_convex
 
@@ -219,6 +230,7 @@ def _has_tubes(problem: Problem, k: int) -> bool:
 
 
 METHODS = (
+    Method("native", lambda problem, k: _has_knots(problem), _knots, 15 * SECOND),
     Method(
         "native",
         lambda problem, k: _has_segments(problem) and problem.is_least_squares,
@@ -322,6 +334,10 @@ def choose_method(problem: Problem, k: int, options: Options) -> Method:
         raise OptionError("Entity effects need method='native', and take no solver.")
     able = [method for method in METHODS if method.accepts(problem, k)]
     wants_solver = options.solver is not None or bool(options.solver_options)
+    if _has_knots(problem):  # the general methods know nothing of continuity
+        if wants_solver or options.method not in ("auto", "native"):
+            raise OptionError("A continuous fit has only method='native', which uses no solver.")
+        return able[0]
     allowed = [method for method in able if method.uses_solver or not wants_solver]
     if options.method == "auto":
         suited = [method for method in allowed if method.suits(problem, k)]
