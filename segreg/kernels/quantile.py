@@ -39,7 +39,8 @@ class Crossings(NamedTuple):
 
 
 @step
-def _dot(left: Floats, right: Floats) -> float:
+def dot(left: Floats, right: Floats) -> float:
+    """Return the inner product over the length of ``left``."""
     total = 0.0
     for i in range(len(left)):
         total += left[i] * right[i]
@@ -58,22 +59,22 @@ def _set_side(
 
 
 @step
-def _steepest_edge(weights: Floats, tau: float, vertex: Vertex) -> tuple[int, float, float]:
+def steepest_edge(weights: Floats, tau: float, vertex: Vertex) -> tuple[int, float, float]:
     """Return the slot to free, the sign to move in, and the slope of the loss that way."""
     slot, sign, slope, steepest = -1, 0.0, 0.0, -1e-11
     for j in range(len(vertex.basis)):
         direction, row = vertex.directions[j], vertex.basis[j]
-        along = _dot(vertex.gradient, direction)
+        along = dot(vertex.gradient, direction)
         way = -1.0 if along > 0 else 1.0
         own = 0.0 if row < 0 else weights[row] * (tau if way < 0 else 1 - tau)
-        steepness = (own - abs(along)) / _dot(direction, direction) ** 0.5
+        steepness = (own - abs(along)) / dot(direction, direction) ** 0.5
         if steepness < steepest:
             slot, sign, slope, steepest = j, way, own - abs(along), steepness
     return slot, sign, slope
 
 
 @step
-def _turning_point(crossings: Crossings, count: int, descent: float) -> int:
+def turning_point(crossings: Crossings, count: int, descent: float) -> int:
     """Put first the crossings up to the one whose jump ends the descent, and return its place."""
     steps, jumps, rows = crossings.steps, crossings.jumps, crossings.rows
     low, high = 0, count - 1
@@ -107,18 +108,18 @@ def descend(
     """Move from vertex to vertex; return the number of moves, which is ``limit`` if unfinished."""
     residuals, rates, directions = vertex.residuals, crossings.rates, vertex.directions
     for moves in range(limit):
-        slot, sign, slope = _steepest_edge(weights, tau, vertex)
+        slot, sign, slope = steepest_edge(weights, tau, vertex)
         if slot < 0:
             return moves
         count = 0
         for row in range(len(x)):
-            rate = rates[row] = sign * _dot(x[row], directions[slot])
+            rate = rates[row] = sign * dot(x[row], directions[slot])
             crossings.steps[count] = max(residuals[row] / (rate + 1e-300), 0.0)
             crossings.jumps[count], crossings.rows[count] = weights[row] * abs(rate), row
             count += vertex.sides[row] * rate > 1e-11
         if count == 0:
             return moves
-        turn = _turning_point(crossings, count, -slope)
+        turn = turning_point(crossings, count, -slope)
         length, entering = crossings.steps[turn], crossings.rows[turn]
         for row in range(len(x)):
             residuals[row] -= length * rates[row]
@@ -133,7 +134,7 @@ def descend(
             directions[slot, i] /= sign * rates[entering]
         for j in range(len(directions)):
             if j != slot:
-                rate = _dot(x[entering], directions[j])
+                rate = dot(x[entering], directions[j])
                 for i in range(len(directions)):
                     directions[j, i] -= rate * directions[slot, i]
     return limit

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segreg.kernels.arrays import Bools, Ints
+from segreg.kernels.arrays import Bools, Floats, Ints
+from segreg.problem.structures import Segments
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +57,21 @@ class Cells:
         part = np.arange(len(parent)) - (parts.cumsum() - parts)[parent]
         low, sizes, parts = self.low[parent], sizes[parent], parts[parent]
         return Cells(low + part * sizes // parts, low + (part + 1) * sizes // parts - 1)
+
+    def room(self, segments: Segments, k: int) -> Floats:
+        """Return a table whose row r is 0 where a cell can hold r + 1 breaks, else infinite."""
+        room, position = [np.zeros(len(self))], self.low
+        room[0][[0, -1]] = np.inf
+        while len(room) < k - 1:
+            position = segments.reach[np.minimum(position, segments.units)]
+            if not (position <= self.high).any():
+                break
+            room.append(np.where(position <= self.high, 0.0, np.inf))
+        return np.array(room)
+
+    def partners(self, segments: Segments) -> tuple[Ints, Ints]:
+        """Return how many cells can start a regime that ends in each, and end one that starts."""
+        reach, order = segments.reach[self.low], np.arange(len(self))
+        eligible = np.searchsorted(reach, self.high, side="right")
+        following = len(self) - np.searchsorted(self.high, reach)
+        return np.minimum(eligible, order), np.minimum(following, order[::-1])

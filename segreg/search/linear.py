@@ -6,7 +6,8 @@ import numpy as np
 
 from segreg.kernels import quantile, simplex
 from segreg.kernels.arrays import Floats, Ints
-from segreg.search.least_squares import LeastSquares
+from segreg.problem.problem import Problem
+from segreg.search.least_squares import LeastSquares, row_work
 
 
 class Plane(NamedTuple):
@@ -106,6 +107,16 @@ def leeway(x: Floats, residuals: Floats, width: float, targets: Floats) -> Float
         envelope.add(-rise[None] / (np.linalg.norm(rise) or 1), 1.0, np.array([3.0]))
         moves[place] += width * rises[place[0]] @ envelope.solve()[0]
     return moves
+
+
+def is_plain_quantile(problem: Problem) -> bool:
+    """Return whether each regime's fit is a plain quantile regression on its own rows."""
+    return problem.loss.is_additive and problem.loss.power == 1 and problem.is_free
+
+
+def quantile_work(rows: int, q: int) -> float:
+    """Return the work of one ``quantile_fit``."""
+    return 1.2e5 + (6 + 2 * q) * rows * row_work(q + 1)
 
 
 def quantile_fit(x: Floats, y: Floats, weights: Floats, tau: float, start: Floats | None) -> Plane:

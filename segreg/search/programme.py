@@ -145,6 +145,11 @@ class SquaresCosts:
         pairs = cells * (cells + LANES) / 2 if k > 2 else 0
         return pairs * _pair_work(width, rows, k) + k * cells * rows * row_work(width)
 
+    def pass_work(self, cells: Cells, k: int, *, exact: bool = False) -> float:
+        """Return the work of one pass over these cells, or if ``exact`` over their positions."""
+        positions = int(cells.sizes.sum())
+        return self.work(positions if exact else len(cells), positions, k)
+
     def inside_work(self, cells: Cells, k: int) -> float:
         """Return the further work of ``programme(cells, k, fit_inside=True)``."""
         width, sizes = self._pages.width, cells.sizes
@@ -157,27 +162,10 @@ class SquaresCosts:
         The rows inside a cell that holds a break cost nothing, unless ``fit_inside`` asks
         for the cost of their own best split, which is slower and far tighter.
         """
-        reach, units = self._segments.reach, self._segments.units
-        inside, position = [np.zeros(len(cells))], cells.low
-        inside[0][[0, -1]] = np.inf
-        while len(inside) < k - 1:
-            position = reach[np.minimum(position, units)]
-            if not (position <= cells.high).any():
-                break
-            inside.append(np.where(position <= cells.high, 0.0, np.inf))
-        bounds = np.array(inside)
+        bounds = cells.room(self._segments, k)
         if fit_inside:
             bounds += self._best_splits(cells, len(bounds))
-        eligible = np.searchsorted(reach[cells.low], cells.high, side="right")
-        following = len(cells) - np.searchsorted(cells.high, reach[cells.low])
-        order = np.arange(len(cells))
-        return Programme(
-            self._blocks(cells),
-            np.minimum(eligible, order),
-            np.minimum(following, order[::-1]),
-            bounds,
-            self._budget,
-        )
+        return Programme(self._blocks(cells), *cells.partners(self._segments), bounds, self._budget)
 
     def _blocks(self, cells: Cells) -> Blocks:
         units = np.append(np.column_stack([cells.low, cells.high]), cells.high[-1])

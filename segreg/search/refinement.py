@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -17,17 +18,50 @@ from segreg.problem.problem import Candidate, Problem
 from segreg.search.budget import Budget
 from segreg.search.cells import Cells
 from segreg.search.least_squares import LeastSquares
-from segreg.search.programme import Programme, SquaresCosts
+from segreg.search.programme import SquaresCosts
 
-_FEWEST_CELLS = 192
 _PROMISING_CELLS = 1000
 _ROUND_OVERHEAD = 1e6
 _ROUNDS_PER_EXACT = 6  # a round must be this much cheaper than the exact programme
 _LADDER = np.unique(np.round(1.6 ** np.arange(48)).astype(np.int64))
 
 
+class Passes(Protocol):
+    """The dynamic programme on one list of cells, as ``programme.Programme`` describes it."""
+
+    @property
+    def eligible(self) -> Ints:
+        """How many cells can start a regime that ends in each."""
+
+    @property
+    def reversed(self) -> "Passes":
+        """The same programme from the last row to the first."""
+
+    def costs_into(self, cell: int) -> Floats:
+        """Return the cost of a regime that ends in ``cell``, for each cell it may start in."""
+
+    def forward(self, k: int) -> tuple[Floats, Floats]:
+        """Return the least costs up to each cell's start and end, for breaks 0 to ``k - 2``."""
+
+
+class Costs(Protocol):
+    """An additive loss, as the maker of programmes. ``SquaresCosts`` describes the methods."""
+
+    def rounding(self, cost: float) -> float:
+        """Return how far two computed costs near ``cost`` can differ by rounding alone."""
+
+    def pass_work(self, cells: Cells, k: int, *, exact: bool = False) -> float:
+        """Return the work of one pass over these cells, or if ``exact`` over their positions."""
+
+    def inside_work(self, cells: Cells, k: int) -> float:
+        """Return the further work of ``fit_inside``."""
+
+    def programme(self, cells: Cells, k: int, *, fit_inside: bool = False) -> Passes:
+        """Return the programme for up to ``k`` regimes."""
+
+
 class Refinement:
-    """The search for the best split into each of several numbers of regimes.
+    """The search for the best least-squares split into each of several numbers of regimes.
 
     Attributes
     ----------
@@ -37,10 +71,14 @@ class Refinement:
         For each k, a lower bound on the cost of every split.
     """
 
-    def __init__(self, problem: Problem, ks: list[int], budget: Budget) -> None:
+    _starts_loose = False  # whether even the first round needs the rows inside cells fitted
+
+    def __init__(
+        self, problem: Problem, ks: list[int], budget: Budget, source: Costs | None = None
+    ) -> None:
         self._problem, self._budget, self._floor = problem, budget, problem.floor
         self._segments, self._units = problem.segments, problem.segments.units
-        self._source = SquaresCosts(problem, budget)
+        self._source = source or SquaresCosts(problem, budget)
         self.breaks = {k: self._segments.even_split(k) for k in ks}
         self.costs = dict.fromkeys(ks, math.inf)
         self.bounds = dict.fromkeys(ks, 0.0)
@@ -49,16 +87,16 @@ class Refinement:
         """Search until each k of ``penalties`` is proven, or loses on ``log(cost) + penalty``."""
         cells = Cells.everything(self._units)
         promise: Floats = np.zeros(0)
-        pruning, loose = True, False
+        pruning, loose = True, self._starts_loose
         with self._budget.stoppable():
             while targets := self._targets(penalties):
                 k = max(targets)
                 if k == 1:
                     cells, promise = cells.keep(np.zeros(len(cells), bool)), promise[:0]
                 positions = int(cells.sizes.sum())
-                finer = _divide(cells, promise, k)
-                exact = self._source.work(positions, positions, k)
-                rough = 2 * self._source.work(len(finer), positions, k)
+                finer = _divide(cells, promise, self._fewest_cells(k))
+                exact = self._source.pass_work(cells, k, exact=True)
+                rough = 2 * self._source.pass_work(finer, k)
                 inside = self._source.inside_work(finer, k)
                 fit_inside = loose and inside < 8 * rough
                 rough += fit_inside * inside + _ROUND_OVERHEAD
@@ -88,6 +126,9 @@ class Refinement:
             bound = sum(fit.ssr for fit in fits)
         coef = np.array([fit.coef for fit in fits])
         return Candidate(segments.labels(self.breaks[k]), coef, bound, tolerance=1e-10)
+
+    def _fewest_cells(self, k: int) -> int:
+        return max(192, 8 * k)
 
     def _targets(self, penalties: Mapping[int, float]) -> dict[int, float]:
         """Return, for each k still open, the cost that a split must not exceed to matter."""
@@ -130,7 +171,13 @@ class Refinement:
         known = math.isfinite(self.costs[k])
         ranked = np.argsort(misses(), kind="stable")[:_PROMISING_CELLS] if known else slice(None)
         self._improve(cells.middles[ranked], int(cells.sizes.max()), list(penalties))
+        self._learn(programme, leave, after, self._targets(penalties))
         return misses()
+
+    def _learn(
+        self, programme: Passes, leave: Floats, after: Floats, targets: Mapping[int, float]
+    ) -> None:
+        """Keep what else a round has shown. Least squares needs only the cells that are left."""
 
     def _improve(self, positions: Ints, spread: int, ks: list[int]) -> None:
         """Try breaks at ``positions``, then near the best breaks for as long as that helps."""
@@ -167,20 +214,20 @@ class Refinement:
         return totals
 
 
-def _totals(programme: Programme, leave: Floats) -> dict[int, float]:
+def _totals(programme: Passes, leave: Floats) -> dict[int, float]:
     """Return the least cost of all rows for each number of regimes."""
     last = programme.costs_into(len(programme.eligible) - 1)
     totals = (leave[:, : len(last)] + last).min(axis=1).tolist()
     return dict(enumerate([float(last[0]), *totals], start=1))
 
 
-def _divide(cells: Cells, promise: Floats, k: int) -> Cells:
+def _divide(cells: Cells, promise: Floats, fewest: int) -> Cells:
     """Split cells by four or more; the most promising go straight to single positions.
 
     A few loose cells would otherwise make every path look good, and nothing be discarded.
     """
     sizes = cells.sizes
-    size = -(-int(sizes.sum()) // max(4 * len(cells), _FEWEST_CELLS, 8 * k))
+    size = -(-int(sizes.sum()) // max(4 * len(cells), fewest))
     limits = np.minimum(size, sizes)
     best = 1 + np.argsort(promise, kind="stable")
     limits[best[sizes[best].cumsum() <= len(cells) // 2]] = 1
