@@ -34,7 +34,7 @@ def _spread(starts: Ints, counts: Ints) -> Ints:
 def run_work(q: int, rows: Floats | Ints, ends: Floats | Ints) -> Floats:
     """Return the likely work of runs that grow to so many rows, with a cost at so many ends."""
     per_end = (4.0 + 4 * q) * q * rows ** (1 / 3) + 30 * q
-    return np.asarray(rows * (40.0 + 25 * q) + ends * per_end + 300 * q) * (ends > 0)
+    return np.asarray(rows * (40.0 + 40 * q) + ends * per_end + 300 * q) * (ends > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,17 +201,23 @@ class QuantileCosts:
     """Builds the programmes of one problem, and says beforehand what they take."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
-        self._segments, tilt = problem.segments, problem.loss.tilt
-        counted = problem.weights > 0
-        y, weights = problem.y[counted], problem.weights[counted] * (2 if tilt is None else 1)
-        sizes = np.abs(y) + (np.median(np.abs(y[y != 0])) if y.any() else 0.0)
-        self._noise = 2 * _JITTER * float(weights @ sizes)
-        jitter = _JITTER * sizes * np.random.default_rng(0).uniform(-1, 1, len(y))
-        rows = np.ascontiguousarray(np.column_stack([problem.x[counted], y + jitter]))
-        cuts = np.append(0, counted.cumsum())[self._segments.cuts]
-        self._runs, self._q = Runs(rows, weights, cuts, tilt or 0.5, budget), problem.x.shape[1]
+        self._problem, self._segments, self._budget = problem, problem.segments, budget
+        self._q, sizes = problem.x.shape[1], np.abs(problem.y)
+        others = sizes[sizes > 0] if sizes.any() else sizes
+        self._jitter = _JITTER * (sizes + np.partition(others, len(others) // 2)[len(others) // 2])
+        self._noise = 4 * float(problem.weights @ self._jitter)
         self._known: dict[bytes, Table] = {}
         self.forget()
+
+    @cached_property
+    def _runs(self) -> Runs:
+        problem, tilt = self._problem, self._problem.loss.tilt
+        y = problem.y + self._jitter * np.random.default_rng(0).uniform(-1, 1, len(problem.y))
+        counted = problem.weights > 0
+        rows = np.ascontiguousarray(np.column_stack([problem.x, y])[counted])
+        cuts = np.append(0, counted.cumsum())[self._segments.cuts]
+        weights = problem.weights[counted] * (2.0 if tilt is None else 1.0)
+        return Runs(rows, weights, cuts, tilt or 0.5, self._budget)
 
     def forget(self) -> None:
         """Allow regimes of any length again."""

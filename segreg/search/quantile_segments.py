@@ -22,13 +22,13 @@ class QuantileRefinement(Refinement):
     """The search for the best split into each of several numbers of regimes."""
 
     _starts_loose = True  # an outlier inside a cell must not come for free
+    _ties_abound = True
 
     def __init__(self, problem: Problem, ks: list[int], budget: Budget) -> None:
         self._tables = QuantileCosts(problem, budget)
         super().__init__(problem, ks, budget, self._tables)
         self._fit = cache(self._fit_units)
         self._settled: set[bytes] = set()
-        self._exact = True
 
     def run(self, penalties: Mapping[int, float]) -> None:
         """Search until each k of ``penalties`` is proven, or loses on ``log(cost) + penalty``."""
@@ -44,21 +44,6 @@ class QuantileRefinement(Refinement):
 
     def _fewest_cells(self, k: int) -> int:
         return max(24, 3 * k)
-
-    def _round(self, cells: Cells, penalties: Mapping[int, float], fit_inside: bool) -> Floats:
-        self._exact = False
-        try:
-            return super()._round(cells, penalties, fit_inside)
-        finally:
-            self._exact = True
-
-    def _raise_bounds(self, targets: Mapping[int, float], totals: Mapping[int, float]) -> None:
-        """Leave the last step of a proof to the exact programme, which decides ties one way."""
-        margin = 0.0 if self._exact else 4.0
-        rounding = self._tables.rounding
-        lowered = {k: min(totals[k], top) - margin * rounding(top) for k, top in targets.items()}
-        known = {k: lowered[k] if math.isfinite(top) else totals[k] for k, top in targets.items()}
-        super()._raise_bounds(targets, known)
 
     def _learn(
         self, programme: Passes, leave: Floats, after: Floats, targets: Mapping[int, float]
@@ -81,12 +66,17 @@ class QuantileRefinement(Refinement):
                 return
             self._settled.add(breaks.tobytes())
             self._budget.spend(1e5 + 40.0 * k * len(problem.y))
-            planes = self._planes(breaks)
-            if (cost := sum(plane.value for plane in planes)) < self.costs[k]:
-                self.breaks[k], self.costs[k] = breaks, cost
+            planes = self._offer(breaks)
             options = problem.all_residuals(np.array([plane.coef for plane in planes]))
             labels = segments.cheapest(problem.loss.distances(options) * problem.weights[:, None])
             breaks = segments.edges(labels)[1:-1]
+
+    def _offer(self, breaks: Ints) -> list[Plane]:
+        """Keep a split if it is the best so far, and return its fits."""
+        planes, k = self._planes(breaks), len(breaks) + 1
+        if (cost := sum(plane.value for plane in planes)) < self.costs[k]:
+            self.breaks[k], self.costs[k] = breaks, cost
+        return planes
 
     def _planes(self, breaks: Ints) -> list[Plane]:
         return [self._fit(*span) for span in pairwise([0, *breaks.tolist(), self._units])]

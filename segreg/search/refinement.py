@@ -72,6 +72,7 @@ class Refinement:
     """
 
     _starts_loose = False  # whether even the first round needs the rows inside cells fitted
+    _ties_abound = False  # if so, only the exact programme ends a proof: it decides ties one way
 
     def __init__(
         self, problem: Problem, ks: list[int], budget: Budget, source: Costs | None = None
@@ -102,7 +103,7 @@ class Refinement:
                 rough += fit_inside * inside + _ROUND_OVERHEAD
                 last = len(finer) == positions
                 if exact < min(math.inf if last else _ROUNDS_PER_EXACT * rough, self._budget.work):
-                    self._raise_bounds(targets, self._try(cells.split(1), k))
+                    self._raise_bounds(targets, self._try(cells.split(1), k), exact=True)
                     return
                 # Without a proof in reach, a round that only narrows the gap gets less.
                 share = 1 if pruning or exact < self._budget.work else 1 / 4
@@ -141,10 +142,15 @@ class Refinement:
                 targets[k] = target + slack
         return targets
 
-    def _raise_bounds(self, targets: Mapping[int, float], totals: Mapping[int, float]) -> None:
+    def _raise_bounds(
+        self, targets: Mapping[int, float], totals: Mapping[int, float], *, exact: bool = False
+    ) -> None:
         """Record bounds on the cells left; a discarded cell cost more than the target."""
         for k, target in targets.items():
-            self.bounds[k] = max(self.bounds[k], min(totals[k], target))
+            bound = min(totals[k], target)
+            if self._ties_abound and not exact and bound < math.inf:
+                bound -= 4 * self._source.rounding(bound)
+            self.bounds[k] = max(self.bounds[k], bound)
         self._budget.report(self.costs[max(targets)], self.bounds[max(targets)])
 
     def _round(self, cells: Cells, penalties: Mapping[int, float], fit_inside: bool) -> Floats:
@@ -196,7 +202,9 @@ class Refinement:
 
     def _try(self, points: Cells, most: int) -> dict[int, float]:
         """Find the best splits at these positions, keep them if better, and return their costs."""
-        programme = self._source.programme(points, most)
+        return self._follow(self._source.programme(points, most), points, most)
+
+    def _follow(self, programme: Passes, points: Cells, most: int) -> dict[int, float]:
         leave = programme.forward(most)[1]
         totals = _totals(programme, leave)
         costs_into = cache(programme.costs_into)
