@@ -8,10 +8,11 @@ import numpy as np
 
 from segreg.errors import DataError, OptionError
 from segreg.inference.break_tests import MOST_BREAKS, QUICK_WORK, TRIMMING, Tester
-from segreg.inference.regimes import Regime, split_regimes
+from segreg.inference.regimes import split_regimes
 from segreg.inference.sample import Sample, whiten
 from segreg.inference.sandwich import Sandwich
-from segreg.kernels.arrays import Floats, Ints
+from segreg.inference.shocks import design_effect
+from segreg.kernels.arrays import Ints
 from segreg.problem.problem import Problem, Solution
 from segreg.problem.structures import Segments
 from segreg.search.budget import SECOND
@@ -21,6 +22,7 @@ from segreg.solve.run import Outcome, Run, start
 _SCOUTING_WORK = 0.1 * SECOND
 _SCREENING_WORK = 2.5 * SECOND
 _PERSISTENCE_PRICE = 6.0
+_QUANTILE_PRICE = 0.9
 
 
 def _bic(n: int, q: int, k: int) -> float:
@@ -83,12 +85,24 @@ def criterion(problem: Problem, rule: str, k: int, ssr: float) -> float:
     return float(n * math.log(max(ssr, problem.floor) / n) + PENALTIES[rule](int(n), q, k))
 
 
+def quantile_criterion(problem: Problem, rule: str, k: int, loss: float) -> float:
+    """Return a rule's value in inner units, with Laplace's likelihood in place of the normal."""
+    n, q, tilt = int(np.count_nonzero(problem.weights)), problem.x.shape[1], problem.loss.tilt
+    mean = max(loss, 16 * problem.floor) / n
+    score = 2 * n * math.log(mean) + PENALTIES[rule](n, q, k)
+    if rule == "bic":  # the likelihoods' constants differ
+        score += n * (1 - math.log(2 * math.pi) - 2 * math.log(tilt * (1 - tilt) if tilt else 0.5))
+    return score
+
+
 def choose_k(
     problem: Problem, rule: str, most: int, times: Ints, options: Options
 ) -> tuple[Outcome, Choice]:
     """Return the best fit with up to ``most`` regimes under ``rule``."""
     if rule == SEQUENTIAL:
         return _test_in_turn(problem, most, times, options)
+    if not problem.loss.is_squares:
+        return _choose_for_quantile(problem, rule, most, times, options)
     n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
     ks = list(range(1, most + 1))
     penalties = {k: PENALTIES[rule](n, q, k) / n for k in ks}
@@ -126,6 +140,84 @@ def choose_k(
     if rule == "auto" and len(trials) == most:
         undecided = []
     return outcome, Choice(rule, most, tuple(trials.values()), tuple(undecided))
+
+
+def _choose_for_quantile(
+    problem: Problem, rule: str, most: int, times: Ints, options: Options
+) -> tuple[Outcome, Choice]:
+    n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
+    ks = list(range(1, most + 1))
+    penalties = {k: PENALTIES[rule](n, q, k) / (2 * n) for k in ks}
+    with start(problem, ks, options) as run:
+        scores: dict[int, float] = {}
+        if rule == "auto":
+            with run.budget.stoppable():
+                scores = _quantile_scores(run, penalties, times)
+        else:
+            run.search.run(penalties)
+        costs, scored = run.search.costs, bool(scores)
+        scores = scores or {k: quantile_criterion(problem, rule, k, costs[k]) for k in ks}
+        best = min(ks, key=scores.__getitem__)
+        outcome, fits = run.finish(best), {}
+        for k in ks:
+            if k != best and (run.budget.stopped is None or n * most < 1e5):
+                fits[k] = run.solution(k)
+    fits[best] = outcome.solution
+    if rule != "auto":
+        scores = {k: quantile_criterion(problem, rule, k, fits[k].objective) for k in fits}
+    elif not scored:
+        scores = dict.fromkeys(ks, math.nan)
+    trials = [Trial(k, f.objective, f.bound, f.status, scores[k]) for k, f in sorted(fits.items())]
+    undecided = [k for k in ks if k != best and not scored]
+    if rule != "auto":
+        bounds, beaten = {k: fit.bound for k, fit in fits.items()}, scores[best] - 1e-7 * n
+        undecided = [
+            k for k in undecided if quantile_criterion(problem, rule, k, bounds.get(k, 0)) < beaten
+        ]
+    return outcome, Choice(rule, most, tuple(trials), tuple(undecided))
+
+
+def _quantile_scores(run: Run, penalties: dict[int, float], times: Ints) -> dict[int, float]:
+    """Return the "auto" criterion for each k, less that of one regime.
+
+    It weighs the loss that a regime saves against the errors' density, and not against the whole
+    loss, which one outlier could make as large as it likes.
+    """
+    from segreg.inference.quantile_selection import Evidence
+
+    problem, budget, most = run.problem, run.budget, max(penalties)
+    n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
+    prices = {k: _QUANTILE_PRICE * _auto(n, q, k) for k in penalties}
+
+    def weigh(k: int) -> Evidence:
+        budget.spend(500.0 * n * (q + 1))
+        return Evidence.of(problem, run.solution(k), times)
+
+    with budget.at_most(_SCOUTING_WORK):
+        run.search.run(penalties)
+    fullest = weigh(most)
+    ratio = 1 / (1 - max(fullest.correlation, 0.0))
+    unit = ratio * fullest.scale / (2 * max(run.search.costs[most], 16 * problem.floor))
+    with budget.at_most(_SCREENING_WORK):
+        run.search.run({k: min(unit * price, 100.0) for k, price in prices.items()})
+    evidence = {k: weigh(k) for k in penalties}
+
+    def scores(scale: float) -> dict[int, float]:
+        found = {
+            k: 2 * (each.loss - evidence[1].loss) / scale
+            + each.noise * prices[k]
+            - _PERSISTENCE_PRICE * math.log(1 - max(each.correlation, 0.0) ** 2)
+            for k, each in evidence.items()
+        }
+        return {k: score - found[1] for k, score in found.items()}
+
+    # The density comes from the fit that wins, starting with the fullest.
+    k = most
+    while True:
+        found = scores(evidence[k].scale)
+        if (best := min(found, key=found.__getitem__)) >= k:
+            return found
+        k = best
 
 
 def _test_in_turn(
@@ -207,20 +299,7 @@ def _robust_score(problem: Problem, solution: Solution, times: Ints) -> float:
         max(regime.leverage @ each**2 / variance / q, 1.0)
         for regime, each in zip(regimes, errors, strict=True)
     ]
-    clustering = _design_effect(regimes, errors) if times.max() + 1 < len(times) else 1.0
+    clustering = design_effect(regimes, errors) if times.max() + 1 < len(times) else 1.0
     surcharge = (clustering * sum(noise) / k - 1) * _auto(n, q, k)
     persistence = -_PERSISTENCE_PRICE * math.log(1 - max(correlation, 0.0) ** 2)
     return criterion(problem, "auto", k, float(whitened @ whitened)) + surcharge + persistence
-
-
-def _design_effect(regimes: list[Regime], errors: list[Floats]) -> float:
-    """Return how much shocks that a date's rows share inflate the coefficients' variance.
-
-    The coefficients that they inflate most count most, since those make the false breaks.
-    """
-    together, apart = np.zeros((2, len(regimes[0].fit.identified)))
-    for regime, each in zip(regimes, errors, strict=True):
-        together[regime.fit.identified] += len(each) * np.square(regime.scores(each)).sum(axis=0)
-        apart[regime.fit.identified] += len(each) * (each**2 @ regime.basis**2)
-    ratios = np.maximum(together[apart > 0] / apart[apart > 0], 1.0)
-    return float(ratios @ ratios / ratios.sum()) if len(ratios) else 1.0

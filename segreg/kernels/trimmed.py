@@ -71,13 +71,14 @@ def _visit(tails: Tails, path: Path, start: int, row: int) -> bool:
 @kernel
 def explore(
     blocks: Blocks, tails: Tails, path: Path, start: int, row: int, nodes: int
-) -> tuple[int, int]:
-    """Go on from ``row`` for at most so many nodes; return the row reached and the nodes left.
+) -> tuple[int, int, int]:
+    """Go on for at most so many nodes; return the start and row reached, and the nodes left.
 
-    The start is solved once that row is before it. Each block is one row.
+    All is solved once the start is -1. Each block is one row.
     """
     n, factors = len(blocks.rows), path.factors
-    while row >= start and nodes > 0:
+    while row >= 0 and nodes > 0:
+        start = min(start, row)
         tried = path.tried[row]
         path.tried[row] += 1
         if tried == 0:
@@ -95,4 +96,4 @@ def explore(
             accumulate(blocks, row, 1, factors[row + 1], path.cost)
         path.drops[row + 1], path.tried[row + 1] = path.drops[row] + tried, 0
         row += 1
-    return row, nodes
+    return min(start, row), row, nodes

@@ -18,6 +18,8 @@ from segreg.inference.regimes import Regime, split_regimes
 from segreg.inference.shared import is_unbound, joint_spread
 from segreg.kernels.arrays import Bools, Floats, Ints
 from segreg.problem.problem import Problem, Solution
+from segreg.problem.structures import Segments
+from segreg.search.linear import is_plain_quantile
 from segreg.solve.canonical import undetermined
 from segreg.solve.run import Outcome
 
@@ -54,13 +56,20 @@ class Coefficients(ABC):
             else linalg.null_space(ties.matrix, 1e-13)
         )
 
+    @property
+    def _is_quantile_regression(self) -> bool:
+        """Whether each regime is a quantile regression of its own, on a run of rows or on all."""
+        problem = self._problem
+        return is_plain_quantile(problem) and (self.k == 1 or type(problem.structure) is Segments)
+
     def _why_no_inference(self) -> str | None:
         """Return why least-squares inference does not hold for this fit, if it does not."""
         problem = self._problem
         if problem.norm is not None:
             return f"none are known to be valid for the distance {problem.norm.ball}"
         if not problem.loss.is_squares:
-            return f"none are known to be valid for the loss {problem.loss.name}"
+            limited = " with constraints" * (not problem.is_free)
+            return f"none are known to be valid for the loss {problem.loss.name}{limited}"
         fits = [regime.fit for regime in self._regimes]
         if problem.is_free or is_unbound(problem, self._solution, fits, self._span):
             return None
@@ -70,8 +79,13 @@ class Coefficients(ABC):
     def _uncertainty(self) -> tuple[list[Spread], Floats]:
         """Each regime's spread, and the inner covariance of all coefficients."""
         k, q = self._solution.coef.shape
-        reason = self._why_no_inference()
-        spreads = [Spread.unknown(q, reason)] * k if reason else self._estimate_spreads()
+        if self._is_quantile_regression:
+            from segreg.inference.quantiles import quantile_spreads
+
+            spreads = quantile_spreads(self._problem, self._regimes, self._estimator)
+        else:
+            reason = self._why_no_inference()
+            spreads = [Spread.unknown(q, reason)] * k if reason else self._estimate_spreads()
         if k == 1 or not self._shared.any() or all(spread.reason for spread in spreads):
             return spreads, linalg.block_diag(*(spread.covariance for spread in spreads))
         joint = joint_spread(

@@ -6,7 +6,7 @@ import pandas as pd
 
 from segreg.data.segments import MinSize
 from segreg.inference.covariance import Spread
-from segreg.inference.selection import SEQUENTIAL, Choice, criterion
+from segreg.inference.selection import SEQUENTIAL, Choice, criterion, quantile_criterion
 from segreg.results.breaks import BreakInference
 
 
@@ -37,11 +37,26 @@ class SegmentResults(BreakInference):
                 criterion(self._problem, rule, each["k"], each["objective"]) for each in trials
             )
             table[rule] = list(map(self._outer_score, scores))
+        for rule in ("bic", "lwz") if self._is_quantile_regression else ():
+            table[rule] = [self._laplace(rule, each["k"], each["objective"]) for each in trials]
         if self._choice is not None and self._choice.rule == SEQUENTIAL:
             table["pvalue"] = inner["score"]
+        elif self._choice is not None and self._is_quantile_regression:
+            table[self._choice.rule] = table.get(self._choice.rule, inner["score"])
         elif self._choice is not None:
             table[self._choice.rule] = inner["score"].map(self._outer_score)
         return table.assign(chosen=table.index == self.k)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, counting each break and the errors' scale."""
+        if self._is_quantile_regression:
+            return self._laplace("bic", self.k, self._solution.objective)
+        return super().bic
+
+    def _laplace(self, rule: str, k: int, loss: float) -> float:
+        shift = 2 * np.count_nonzero(self._problem.weights) * np.log(self._outer(1.0))
+        return quantile_criterion(self._problem, rule, k, loss) + float(shift)
 
     def _spans(self) -> dict[str, pd.Index]:
         labels, edges = self._design.axis.labels, self._edges
@@ -63,6 +78,8 @@ class SegmentResults(BreakInference):
         }
         if self._problem.loss.is_squares:
             model["Covariance"] = str(self._estimator)
+        elif self._is_quantile_regression:
+            model["Covariance"] = "kernel sandwich, HAC"
         return f"{'Threshold' if self.is_threshold else 'Segmented'} Regression Results", model
 
     def _measures(self) -> dict[str, str]:

@@ -119,14 +119,14 @@ class LevelRefinement(QuantileRefinement):
                 room[: k + 1] = np.maximum(room[: k + 1], totals[k] + spare - after[k::-1])
         before, misses = passes.sweep(passes.series, most, room)
         through = {k: before[1:k] + after[k - 1 : 0 : -1] for k in targets}
-        for k, costs in through.items():
+        for costs in through.values():
             self._offer(self._segments.nearest_split(np.sort(points.low[costs.argmin(axis=1)])))
         self._raise_bounds(targets, totals)
         targets = self._targets(penalties)
         alive = np.zeros(len(points), bool)
         for k, target in targets.items():
             alive |= (through[k] <= target).any(axis=0)
-        needed = max((target - totals[k] for k, target in targets.items()), default=0.0)
+        needed = max([0.0, *(target - totals[k] for k, target in targets.items())])
         useful = misses.reshape(2, -1).min(axis=0) + spare <= needed + self._source.rounding(spare)
         return points.keep(alive), Cells(cells.low[useful], cells.high[useful])
 

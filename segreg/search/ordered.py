@@ -12,13 +12,14 @@ import numpy as np
 from segreg.kernels.arrays import Floats
 from segreg.problem.losses import Loss
 from segreg.problem.problem import Candidate, Problem
-from segreg.search import ordered_proofs as proofs
 from segreg.search.budget import SECOND, Budget
+from segreg.search.holding import block_bound, holding, holding_work
 from segreg.search.levels import quantile_search
 from segreg.search.linear import quantile_fit
 from segreg.search.local import Fit, LocalSearch
 from segreg.search.refinement import Refinement
 from segreg.search.refit import EXACT
+from segreg.search.trimming import can_branch, dropped_rows, least_trimmed_squares, trimmed_bound
 
 _GAP = 2e-7
 _ROUGH = 1e-3
@@ -30,8 +31,8 @@ _SQUARES, _ABSOLUTE = Loss("squares", 2), Loss("absolute", 1)
 def has_proof(problem: Problem, k: int) -> bool:
     """Return whether this search may prove a fit, given the loss and the size."""
     if problem.loss.outliers is not None:
-        return 2 * proofs.holding_work(problem, k) <= _PROOF_WORK
-    return proofs.can_branch(problem, k)
+        return 2 * holding_work(problem, k) <= _PROOF_WORK
+    return can_branch(problem, k)
 
 
 def ordered_segments(problem: Problem, k: int, budget: Budget, seed: int) -> Candidate:
@@ -41,8 +42,10 @@ def ordered_segments(problem: Problem, k: int, budget: Budget, seed: int) -> Can
         search.start()
         search.shake(0.25 * SECOND, 10 * k)
         search.bound_by_blocks()
-        search.prove()
-        search.shake(2 * SECOND, 40 * k)
+        # A proof finds the best fit itself, but under a time limit it may never return.
+        steps = [search.prove, lambda: search.shake(0.6 * SECOND, 30 * k)]
+        for step in steps if budget.work < np.inf else reversed(steps):
+            step()
     labels, coef, value = _break_ties(problem, search.best)
     return Candidate(labels, coef, min(search.bound, value))
 
@@ -83,28 +86,37 @@ class _Search:
 
     def bound_by_blocks(self) -> None:
         """Raise the bound to what short blocks of rows show."""
-        if not self._is_done:
-            distances = self._distances(self.best)
-            work = min(2e6 * len(distances), 0.5 * SECOND + 2e3 * len(distances), 2 * SECOND)
-            self.bound = proofs.block_bound(self._problem, self._k, distances, work, self._budget)
+        if self._is_done:
+            return
+        problem, k, budget = self._problem, self._k, self._budget
+        distances, dropped = np.sort(self._distances(self.best)), dropped_rows(problem)
+        work = min(3e5 * len(distances), 0.3 * SECOND + 2e4 * len(distances), 2 * SECOND)
+        if dropped is not None:
+            price = distances[-1 - dropped] ** 2
+            self.bound = self._height * trimmed_bound(problem, k, dropped, price, work, budget)
+        if dropped is None or self.bound < self.best.value / 3:
+            self.bound = max(self.bound, block_bound(problem, k, distances, work, budget))
 
     def prove(self) -> None:
         """Close the gap, if the loss has a method for that and the work reaches."""
-        problem, loss, budget = self._problem, self._problem.loss, self._budget
+        problem, k, budget = self._problem, self._k, self._budget
+        dropped = dropped_rows(problem)
         # Under a time limit, the user has said how long a proof may take.
         with budget.at_most(_PROOF_WORK if budget.work < np.inf else np.inf):
-            if loss.outliers is not None:
-                self._narrow(len(problem.y) - loss.outliers)
-            elif loss.head is not None and proofs.can_branch(problem, self._k) and not self._is_done:
-                dropped = len(problem.y) - loss.head[0]
-                height = loss.total_weight(problem.weights) / loss.head[0]
-                cutoff = self._cutoff / height
-                bound, split = proofs.least_trimmed_squares(
-                    problem, self._k, dropped, cutoff, budget
-                )
-                self.bound = max(self.bound, bound * height)
+            if problem.loss.outliers is not None:
+                self._narrow(len(problem.y) - problem.loss.outliers)
+            elif dropped is not None and can_branch(problem, k) and not self._is_done:
+                cutoff = self._cutoff / self._height
+                bound, split = least_trimmed_squares(problem, k, dropped, cutoff, budget)
+                self.bound = max(self.bound, bound * self._height)
                 if split is not None:
                     self._local.offer(self._scored(*split))
+
+    @property
+    def _height(self) -> float:
+        """The weight of the smallest distance, which under a trimmed loss all kept rows have."""
+        ranks = self._problem.loss.ranks
+        return 1.0 if ranks is None else float(ranks[0])
 
     @property
     def _cutoff(self) -> float:
@@ -117,13 +129,16 @@ class _Search:
     def _narrow(self, wanted: int) -> None:
         """Ask for a fit just narrower than the best, and after a success for a far narrower."""
         problem, loss, budget = self._problem, self._problem.loss, self._budget
-        work, bold = proofs.holding_work(problem, self._k), False
-        while not self._is_done and work <= min(budget.work, budget.seconds(60.0) * SECOND):
+        work, bold = holding_work(problem, self._k), False
+        if work * problem.x.shape[1] / len(problem.y) > self._k * SECOND / 2:
+            return  # the corners of a single row could not be stopped in time
+        while not self._is_done and work <= budget.work:
             target = self._cutoff - bold * (self._cutoff - self.bound) / 8
-            split = proofs.holding(problem, self._k, loss.width_of(target), wanted, budget)
+            split = holding(problem, self._k, loss.width_of(target), wanted, budget)
             if split is None:
                 self.bound = target
-            elif not self._local.offer(self._local.descend(self._scored(*split), EXACT)):
+            else:
+                self._local.offer(self._local.descend(self._scored(*split), EXACT))
                 if self._cutoff >= target and not bold:  # only rounding held those rows
                     return
             bold = split is not None and not bold
@@ -145,7 +160,11 @@ class _Search:
         self._local.offer(self._local.descend(fit, EXACT))
 
     def _split(self, loss: Loss, weights: Floats) -> Fit:
-        simpler, k, budget = replace(self._problem, loss=loss, weights=weights), self._k, self._budget
+        simpler, k, budget = (
+            replace(self._problem, loss=loss, weights=weights),
+            self._k,
+            self._budget,
+        )
         search = (Refinement if loss.is_squares else quantile_search)(simpler, [k], budget)
         with budget.at_most(0.1 * SECOND):
             search.run({k: 0.0})

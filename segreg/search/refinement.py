@@ -147,10 +147,10 @@ class Refinement:
     ) -> None:
         """Record bounds on the cells left; a discarded cell cost more than the target."""
         for k, target in targets.items():
-            bound = min(totals[k], target)
+            bound = totals[k]
             if self._ties_abound and not exact and bound < math.inf:
                 bound -= 4 * self._source.rounding(bound)
-            self.bounds[k] = max(self.bounds[k], bound)
+            self.bounds[k] = max(self.bounds[k], min(bound, target))
         self._budget.report(self.costs[max(targets)], self.bounds[max(targets)])
 
     def _round(self, cells: Cells, penalties: Mapping[int, float], fit_inside: bool) -> Floats:

@@ -1,4 +1,4 @@
-"""Bounds and proofs for segments under losses that ignore or discount the largest distances."""
+"""How many rows segments can hold within a width: bounds for ordered losses, and proofs."""
 
 import math
 from functools import partial
@@ -7,17 +7,13 @@ import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.inliers import Corners, Layer, hold, hold_in_blocks
-from segreg.kernels.squares import Blocks
 from segreg.problem.problem import Problem
 from segreg.search.budget import SECOND, Budget
-from segreg.search.least_squares import LeastSquares, row_work
 
 Split = tuple[Ints, Floats]
 """Labels and coefficients."""
 
 _WIDTHS = 16
-_MOST_TRIMMED_ROWS = 200
-_MOST_TRIMMED_CELLS = 5e7
 
 
 def corner_work(rows: int, q: int, per_row: float = 0.5) -> float:
@@ -112,64 +108,3 @@ def holding(problem: Problem, k: int, width: float, wanted: int, budget: Budget)
         coef.append(layer.coef[edges[-1]])
         edges.append(int(layer.starts[edges[-1]]))
     return segments.labels(np.array(edges[-2:0:-1], np.int64)), np.array(coef[::-1])
-
-
-def can_branch(problem: Problem, k: int) -> bool:
-    """Return whether ``least_trimmed_squares`` takes a problem."""
-    n, head = len(problem.y), problem.loss.head
-    if head is None or not head[1].is_squares or n > _MOST_TRIMMED_ROWS:
-        return False
-    return n * n * (k + 1) * (n - head[0] + 1) <= _MOST_TRIMMED_CELLS
-
-
-def least_trimmed_squares(
-    problem: Problem, k: int, dropped: int, cutoff: float, budget: Budget
-) -> tuple[float, Split | None]:
-    """Return a bound on the trimmed sum of squares, and the best fit if it is below ``cutoff``.
-
-    The bound is 0 if the work does not reach.
-    """
-    from segreg.kernels.trimmed import Path, Tails, explore
-
-    (n, q), segments = problem.x.shape, problem.segments
-    reach, possible = _starts(problem, k)
-    whole = np.full((n + 1, k + 1, dropped + 1), np.inf)
-    whole[:, 1:][possible], whole[n, 0] = cutoff, 0.0
-    ends, kept = np.zeros(whole.shape, np.int64), np.zeros((*whole.shape, n), np.uint8)
-    tails = Tails(whole, np.full((n + 1, k, dropped + 1), cutoff), reach, possible, ends, kept)
-    path = Path(np.zeros((n + 1, q + 3, q + 1)), *np.zeros((2, n + 1), np.int64), np.zeros(1))
-    blocks = Blocks(_rows(problem), np.ones(n), np.arange(n + 1))
-    node = 20 + row_work(q + 1) + 0.7 * k * dropped
-    chunk = int(0.05 * SECOND / node)
-    for start in range(n, -1, -1):
-        row, spent = start, 0.0
-        while row >= start:
-            if spent * (start + 1) > budget.work:  # earlier starts are no easier
-                return 0.0, None
-            budget.spend(0)
-            row, left = explore(blocks, tails, path, start, row, chunk)
-            budget.work -= (chunk - left) * node
-            spent += (chunk - left) * node
-    if whole[0, k, dropped] >= cutoff:
-        return cutoff, None
-    edges, coef, least = [0], [], float(whole[0, k, dropped])
-    for regimes in range(k, 0, -1):
-        start, entry = edges[-1], (edges[-1], regimes, dropped)
-        rows = start + np.flatnonzero(kept[entry][start : ends[entry]])
-        coef.append(LeastSquares.of(problem.x[rows], problem.y[rows], np.ones(len(rows))).coef)
-        edges.append(int(ends[entry]))
-        dropped -= edges[-1] - start - len(rows)
-    return least, (segments.labels(np.searchsorted(segments.cuts, edges[1:-1])), np.array(coef))
-
-
-def _starts(problem: Problem, k: int) -> tuple[Ints, np.ndarray]:
-    """Return each row's earliest end of a regime, and whether one with r more can start there."""
-    segments, n = problem.segments, len(problem.y)
-    reach, possible = np.full(n + 1, n + 1), np.zeros((n + 1, k), bool)
-    reach[segments.cuts] = np.append(segments.cuts, n + 1)[segments.reach.clip(0, segments.units + 1)]
-    earliest = segments.cuts[segments.nearest_split(np.zeros(k - 1, np.int64))]
-    latest = segments.cuts[segments.nearest_split(np.full(k - 1, segments.units))]
-    possible[0, k - 1] = True
-    for r, first, last in zip(range(k - 2, -1, -1), earliest, latest, strict=True):
-        possible[segments.cuts, r] = (first <= segments.cuts) & (segments.cuts <= last)
-    return reach, possible
