@@ -108,3 +108,9 @@ def test_the_nile_and_the_rules_that_do_not_apply(nile):
         segreg.fit(nile, "flow ~ 1", "sequential", loss="absolute")
     with pytest.raises(segreg.OptionError, match="cannot be chosen"):
         segreg.fit(nile, "flow ~ 1", loss=segreg.Trimmed(0.9))
+
+
+def test_regimes_too_short_for_an_extreme_quantile_are_not_chosen():
+    res = segreg.fit(series(300, 0, wild=30), "y ~ x", loss=segreg.Quantile(0.99), max_k=5)
+    assert res.k == 1
+    assert np.isinf(res.selection.loc[5, "auto"])

@@ -7,17 +7,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from segreg.inference.quantiles import bandwidth
+from segreg.inference.quantiles import bandwidth, tamed
 from segreg.inference.regimes import split_regimes
 from segreg.inference.sample import whiten
 from segreg.inference.shocks import design_effect
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Problem, Solution
 from segreg.search.linear import quantile_fit
-
-_WILD = 4.0  # in median steps from one row to the next: 3.8 deviations of normal errors
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,8 @@ class Evidence:
     Attributes
     ----------
     loss
-        In the units of the problem's loss.
+        In the units of the problem's loss; infinite if a regime is too short to have a row on
+        each side of its quantile, since its fit then merely follows its extreme rows.
     scale
         What a needless coefficient saves of the loss on average, times 2.
     noise
@@ -43,10 +41,13 @@ class Evidence:
     def of(cls, problem: Problem, solution: Solution, times: Ints) -> "Evidence":
         """Refit each regime after taking out what the previous date's residuals predict."""
         tau, factor = problem.loss.tilt or 0.5, 2 if problem.loss.tilt is None else 1
-        if solution.objective <= 16 * problem.floor:
-            return cls(0.0, 16 * problem.floor, 1.0, 0.0)
         regimes, labels = split_regimes(problem, solution, times), solution.labels
-        tame = _tamed(solution.residuals * (problem.weights > 0), times)
+        exact, spare = solution.objective <= 16 * problem.floor, min(r.spare for r in regimes)
+        if solution.k > 1 and spare * (1.0 if exact else min(tau, 1 - tau)) < 1 - 1e-9:
+            return cls(math.inf, 0.0, 1.0, 0.0)
+        if exact:
+            return cls(0.0, 16 * problem.floor, 1.0, 0.0)
+        tame = tamed(solution.residuals * (problem.weights > 0), times)
         tame -= (np.bincount(labels, tame) / np.bincount(labels))[labels]
         whitened, correlation = whiten(tame, times)
         errors, loss, free = solution.residuals - (tame - whitened), 0.0, []
@@ -91,16 +92,6 @@ def _step(residuals: Floats, tau: float) -> float:
     deviation = math.sqrt(rows * tau * (1 - tau))
     ranks = np.clip(rows * tau + np.array([-3, 3]) * deviation, 0, rows - 1).astype(int)
     return rows * float(np.diff(values[ranks[0] : ranks[1] + 1]).max(initial=0.0)) * deviation / 3
-
-
-def _tamed(residuals: Floats, times: Ints) -> Floats:
-    """Replace lone wild values by their neighbours' median, and leave shifts of level alone."""
-    order = np.argsort(times, kind="stable")
-    series, tame = residuals[order], np.empty(len(times))
-    local = ndimage.median_filter(series, 7, mode="mirror")
-    limit = _WILD * np.median(np.abs(np.diff(series))) if len(series) > 1 else 0.0
-    tame[order] = np.where(np.abs(series - local) > limit, local, series)
-    return tame
 
 
 def _scale(errors: Floats, tau: float) -> float:

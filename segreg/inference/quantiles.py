@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import special, stats
+from scipy import ndimage, special, stats
 
 from segreg.inference.covariance import Estimator, Spread
 from segreg.inference.regimes import Regime
-from segreg.kernels.arrays import Floats
+from segreg.kernels.arrays import Bools, Floats, Ints
 from segreg.problem.problem import Problem
 
 FEWEST_BEYOND = 5
@@ -16,6 +16,7 @@ FEWEST_BEYOND = 5
 
 _NORMAL_IQR = 1.349
 _TIED = 1e-9
+_WILD = 4.0  # in median steps from one row to the next: 3.8 deviations of normal errors
 _WIDTH = 0.3  # a normal kernel's deviation, as a share of a uniform kernel's whole width
 
 
@@ -26,9 +27,20 @@ def bandwidth(tau: float, rows: float) -> float:
     return min((1.96**2 * shape / rows) ** (1 / 3), 0.9 * min(tau, 1 - tau))
 
 
+def tamed(residuals: Floats, times: Ints) -> Floats:
+    """Replace lone wild values by their neighbours' median, and leave shifts of level alone."""
+    order = np.argsort(times, kind="stable")
+    series, tame = residuals[order], np.empty(len(times))
+    local = ndimage.median_filter(series, 7, mode="mirror")
+    limit = _WILD * np.median(np.abs(np.diff(series))) if len(series) > 1 else 0.0
+    tame[order] = np.where(np.abs(series - local) > limit, local, series)
+    return tame
+
+
 def quantile_spreads(problem: Problem, regimes: list[Regime], estimator: Estimator) -> list[Spread]:
     """Return each regime's sandwich covariance, or the reason that it has none."""
-    q, tau, spreads, parts = problem.x.shape[1], problem.loss.tilt or 0.5, {}, {}
+    q, tau = problem.x.shape[1], problem.loss.tilt or 0.5
+    spreads, densities, smooth, rough = {}, {}, [], []
     for j, regime in enumerate(regimes):
         roots = np.sqrt(problem.weights[regime.rows])
         residuals = regime.residuals / roots
@@ -36,31 +48,23 @@ def quantile_spreads(problem: Problem, regimes: list[Regime], estimator: Estimat
         through = sizes <= _TIED * np.median(sizes if len(sizes) else 0.0) + 64 * problem.resolution
         if reason := _why_none(regime, through, tau):
             spreads[j] = Spread.unknown(q, reason)
-        else:
-            parts[j] = (*_density(regime, residuals, through, tau), roots, residuals, through)
-    # Signs forget their past more slowly than an AR(1) does, but ranks nearly follow one.
-    split = [_split_signs(*part[2:], tau) for part in parts.values()]
-    smooth, rest = (
-        estimator.estimate(
-            [replace(regimes[j], residuals=each[i]) for j, each in zip(parts, split, strict=True)],
-            0.0,
-        )
-        if parts
-        else []
-        for i in (0, 1)
-    )
-    for j, first, second in zip(parts, smooth, rest, strict=True):
-        (density, noise), fit = parts[j][:2], regimes[j].fit
-        if first.reason or second.reason:
-            spreads[j] = first if first.reason else second
             continue
+        densities[j] = _density(regime, residuals, through, tau)
+        ranked, rest = _split_slopes(np.where(through, 0.0, residuals), regime.times, tau)
+        smooth.append(replace(regime, residuals=roots * ranked))
+        rough.append(replace(regime, residuals=roots * rest))
+    # As least-squares residuals, the slopes give the middle of the sandwich.
+    middles = [estimator.estimate(each, 0.0) if each else [] for each in (smooth, rough)]
+    for (j, (density, noise)), first, second in zip(densities.items(), *middles, strict=True):
+        fit = regimes[j].fit
         bread = fit.root @ np.linalg.solve(density, fit.factor[fit.identified, :-1])
         covariance = bread @ (first.covariance + second.covariance) @ bread.T
-        spreads[j] = Spread(covariance, max(1 / (1 / first.df + noise), 1.0))
+        df = float(np.maximum(1 / (1 / first.df + noise), 1.0))
+        spreads[j] = Spread(covariance, df, first.reason or second.reason)
     return [spreads[j] for j in range(len(regimes))]
 
 
-def _why_none(regime: Regime, through: np.ndarray, tau: float) -> str | None:
+def _why_none(regime: Regime, through: Bools, tau: float) -> str | None:
     rows, rank = regime.basis.shape
     if rank == 0 or regime.spare * min(tau, 1 - tau) < FEWEST_BEYOND - 1e-9:
         needed = math.ceil(FEWEST_BEYOND / min(tau, 1 - tau) - 1e-9) + rank
@@ -72,9 +76,7 @@ def _why_none(regime: Regime, through: np.ndarray, tau: float) -> str | None:
     return None
 
 
-def _density(
-    regime: Regime, residuals: Floats, through: np.ndarray, tau: float
-) -> tuple[Floats, float]:
+def _density(regime: Regime, residuals: Floats, through: Bools, tau: float) -> tuple[Floats, float]:
     """Return Powell's estimate of the loss's curvature, and what its noise adds to 1 / df."""
     share, others = bandwidth(tau, regime.spare), np.sort(residuals[~through])
     low, high, first, third = np.quantile(others, [tau - share, tau + share, 0.25, 0.75])
@@ -93,13 +95,15 @@ def _density(
     return curvature, float(spread @ spread) * ((1 + prior) / heights.sum()) ** 2
 
 
-def _split_signs(
-    roots: Floats, residuals: Floats, through: np.ndarray, tau: float
-) -> tuple[Floats, Floats]:
-    """Return the part of the loss's slopes that the rows' ranks explain, and the rest."""
-    slopes = np.where(through, 0.0, tau - (residuals < 0))
+def _split_slopes(residuals: Floats, times: Ints, tau: float) -> tuple[Floats, Floats]:
+    """Return the part of the loss's slopes that the rows' ranks explain, and the rest.
+
+    Signs forget their past more slowly than an AR(1) does, but ranks nearly follow one, once
+    outliers are out of the way.
+    """
+    slopes = (tau - (residuals < 0)) * (residuals != 0)
     slopes *= math.sqrt(tau * (1 - tau) / np.mean(slopes**2))
-    ranks = stats.rankdata(np.where(through, 0.0, residuals))
+    ranks = stats.rankdata(tamed(residuals, times))
     ranks -= ranks.mean()
-    smooth = ranks * (ranks @ slopes) / (ranks @ ranks)
-    return roots * smooth, roots * (slopes - smooth)
+    ranked = ranks * (ranks @ slopes) / (ranks @ ranks or 1.0)
+    return ranked, slopes - ranked

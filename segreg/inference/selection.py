@@ -195,7 +195,7 @@ def _quantile_scores(run: Run, penalties: dict[int, float], times: Ints) -> dict
 
     with budget.at_most(_SCOUTING_WORK):
         run.search.run(penalties)
-    fullest = weigh(most)
+    fullest = next(each for each in map(weigh, reversed(penalties)) if each.loss < math.inf)
     ratio = 1 / (1 - max(fullest.correlation, 0.0))
     unit = ratio * fullest.scale / (2 * max(run.search.costs[most], 16 * problem.floor))
     with budget.at_most(_SCREENING_WORK):
@@ -212,7 +212,7 @@ def _quantile_scores(run: Run, penalties: dict[int, float], times: Ints) -> dict
         return {k: score - found[1] for k, score in found.items()}
 
     # The density comes from the fit that wins, starting with the fullest.
-    k = most
+    k = max(k for k, each in evidence.items() if each.loss < math.inf)
     while True:
         found = scores(evidence[k].scale)
         if (best := min(found, key=found.__getitem__)) >= k:

@@ -91,6 +91,7 @@ class _Search:
         problem, k, budget = self._problem, self._k, self._budget
         distances, dropped = np.sort(self._distances(self.best)), dropped_rows(problem)
         work = min(3e5 * len(distances), 0.3 * SECOND + 2e4 * len(distances), 2 * SECOND)
+        work = min(work, budget.work / 4)
         if dropped is not None:
             price = distances[-1 - dropped] ** 2
             self.bound = self._height * trimmed_bound(problem, k, dropped, price, work, budget)

@@ -33,6 +33,9 @@ class QuantileRefinement(Refinement):
     def run(self, penalties: Mapping[int, float]) -> None:
         """Search until each k of ``penalties`` is proven, or loses on ``log(cost) + penalty``."""
         self._tables.forget()  # a regime that was too long for other targets may matter now
+        if self._budget.work == math.inf:  # a clock may stop even the first round
+            with self._budget.stoppable():
+                self._settle(max(penalties))
         super().run(penalties)
 
     def candidate(self, k: int) -> Candidate:

@@ -20,6 +20,7 @@ from segreg.search.cells import Cells
 from segreg.search.least_squares import LeastSquares
 from segreg.search.programme import SquaresCosts
 
+_FEWEST_CELLS = 192
 _PROMISING_CELLS = 1000
 _ROUND_OVERHEAD = 1e6
 _ROUNDS_PER_EXACT = 6  # a round must be this much cheaper than the exact programme
@@ -129,7 +130,7 @@ class Refinement:
         return Candidate(segments.labels(self.breaks[k]), coef, bound, tolerance=1e-10)
 
     def _fewest_cells(self, k: int) -> int:
-        return max(192, 8 * k)
+        return max(_FEWEST_CELLS, 8 * k)
 
     def _targets(self, penalties: Mapping[int, float]) -> dict[int, float]:
         """Return, for each k still open, the cost that a split must not exceed to matter."""
