@@ -69,6 +69,7 @@ class Coefficients(ABC):
             return f"none are known to be valid for the distance {problem.norm.ball}"
         if not problem.loss.is_squares:
             limited = " with constraints" * (not problem.is_free)
+            limited = limited or " with groups" * (self._design.groups is not None)
             return f"none are known to be valid for the loss {problem.loss.name}{limited}"
         fits = [regime.fit for regime in self._regimes]
         if problem.is_free or is_unbound(problem, self._solution, fits, self._span):
@@ -79,7 +80,7 @@ class Coefficients(ABC):
     def _uncertainty(self) -> tuple[list[Spread], Floats]:
         """Each regime's spread, and the inner covariance of all coefficients."""
         k, q = self._solution.coef.shape
-        if self._is_quantile_regression:
+        if self._is_quantile_regression and self._design.groups is None:
             from segreg.inference.quantiles import quantile_spreads
 
             spreads = quantile_spreads(self._problem, self._regimes, self._estimator)

@@ -78,7 +78,7 @@ class SegmentResults(BreakInference):
         }
         if self._problem.loss.is_squares:
             model["Covariance"] = str(self._estimator)
-        elif self._is_quantile_regression:
+        elif self._is_quantile_regression and self._design.groups is None:
             model["Covariance"] = "kernel sandwich, HAC"
         return f"{'Threshold' if self.is_threshold else 'Segmented'} Regression Results", model
 
