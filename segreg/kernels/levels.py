@@ -83,4 +83,4 @@ def advance(
                 cost = entries[j, lane] + ahead[lane]
                 misses[lane] = min(misses[lane], cost - spare)
                 bits = min(bits, np.float64(cost).view(np.int64))
-            best[j + 1, position] = np.int64(max(bits, 0)).view(np.float64)
+            best[j + 1, position] = np.int64(max(bits, np.int64(0))).view(np.float64)

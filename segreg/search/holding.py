@@ -24,7 +24,8 @@ def corner_work(rows: int, q: int, per_row: float = 0.5) -> float:
 
 def holding_work(problem: Problem, k: int) -> float:
     """Return the work of one call of ``holding``."""
-    return k * corner_work(*problem.x.shape, 0.5 if problem.segments.units == 1 else 3.0)
+    n, q = problem.x.shape
+    return k * corner_work(n, q, 0.5 if problem.segments.units == 1 else 3.0)
 
 
 def _work_space(edges: Ints, eligible: Ints, before: Ints, q: int) -> tuple[Corners, Layer]:

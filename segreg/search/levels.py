@@ -46,9 +46,10 @@ class _Passes:
 
     @cached_property
     def reversed(self) -> "_Passes":
-        y, weights, edges, eligible = (each[::-1].copy() for each in self.series)
-        series = Series(y, weights, edges[0] - edges, self.following[::-1].copy())
-        return _Passes(series, eligible, self.tau, self.levels, self.sides, self.budget)
+        y, weights, edges, eligible = self.series
+        rows = y[::-1].copy(), weights[::-1].copy()
+        series = Series(*rows, edges[-1] - edges[::-1], self.following[::-1].copy())
+        return _Passes(series, eligible[::-1], self.tau, self.levels, self.sides, self.budget)
 
     def costs_into(self, cell: int) -> Floats:
         y, weights, edges, _ = self.reversed.series

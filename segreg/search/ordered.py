@@ -5,7 +5,9 @@ the best of all splits for it. That step alternates with refits, from robust sta
 shaken ones. Small problems are then proven, and others get a bound.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,7 +45,10 @@ def ordered_segments(problem: Problem, k: int, budget: Budget, seed: int) -> Can
         search.shake(0.25 * SECOND, 10 * k)
         search.bound_by_blocks()
         # A proof finds the best fit itself, but under a time limit it may never return.
-        steps = [search.prove, lambda: search.shake(0.6 * SECOND, 30 * k)]
+        steps: list[Callable[[], None]] = [
+            search.prove,
+            partial(search.shake, 0.6 * SECOND, 30 * k),
+        ]
         for step in steps if budget.work < np.inf else reversed(steps):
             step()
     labels, coef, value = _break_ties(problem, search.best)
