@@ -194,7 +194,7 @@ def state(request: Request) -> Statement:
     else:
         splits, min_size = _clusters(request, design, 1 if isinstance(k, str) else k)
         most = min(most, len(design.y) // min_size.rows, int(splits.units(len(design.y)).max()) + 1)
-    if ordered and not (loss.is_squares or fewest):
+    if ordered and not (fewest or (loss.is_additive and loss.power in (1, 2))):
         _numeric(k, f"with the loss {loss.name}")
     regimes = most if isinstance(k, str) else k
     if (

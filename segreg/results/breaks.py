@@ -234,7 +234,8 @@ class BreakInference(OrderedResults):
         >>> res.changes()["change"].round(1).to_dict()
         {(1899.0, 'Intercept'): -247.8}
         """
-        self._require_least_squares("changes")
+        if cov_type is not None or not self._is_quantile_regression:
+            self._require_least_squares("changes")
         level = 1 - between("alpha", alpha, 0, 1, open=True) / 2
         spreads, matrix = self._spreads_for(cov_type, cov_kwds), self._design.scaling.matrix
         variances = np.array([np.diag(matrix @ each.covariance @ matrix.T) for each in spreads])

@@ -74,7 +74,7 @@ class Predictions(Coefficients):
             of_mean[rows] = np.einsum("ij,ij->i", x[rows] @ spread.covariance, x[rows])
             of_error[rows], df[rows] = each.variance, spread.df
         with np.errstate(divide="ignore"):
-            of_error /= self._row_weights(new)
+            of_error /= self._row_weights(new) if self._problem.loss.is_squares else np.nan
         scale = self._design.scaling.y_scale**2
         mean = self._mean(index, x, shares)
         return PredictionResults(mean, of_mean * scale, of_error * scale, df, "t", index)

@@ -73,7 +73,7 @@ class LocalSearch:
         """Search until ``patience`` tries in a row fail or about ``work`` is spent."""
         problem, loss, budget = self._problem, self._problem.loss, self._budget
         with budget.stoppable(), budget.at_most(work):
-            if self._k == 1 and loss.is_convex:
+            if self._k == 1 and loss.is_convex and problem.norm is None:
                 patience = 0
             elif isinstance(problem.structure, Clusters):
                 patience = self._start_clusters(patience)

@@ -12,6 +12,7 @@ from segreg.problem.problem import Candidate, Problem
 from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
 from segreg.search.budget import SECOND, Budget
+from segreg.search.linear import is_plain_quantile
 from segreg.search.refinement import Refinement
 from segreg.solve.options import Options
 
@@ -94,6 +95,12 @@ def _each(solve: Solve) -> Start:
     )
 
 
+def _quantile_segments(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
+    from segreg.search.levels import quantile_search
+
+    return quantile_search(problem, ks, budget)
+
+
 def _one_regime(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     from segreg.search.branching import one_regime
 
@@ -120,6 +127,23 @@ def _knots(problem: Problem, ks: list[int], options: Options, budget: Budget) ->
     from segreg.search.knots import KnotSearch
 
     return KnotSearch(problem, ks, budget, options.seed)
+
+
+def _ordered_segments(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
+    from segreg.search.ordered import ordered_segments
+
+    return ordered_segments(problem, k, budget, options.seed)
+
+
+def _has_ordered_segments(problem: Problem, k: int) -> bool:
+    """Return whether to search them natively: not where only a solver has a proof in reach."""
+    if not (_has_segments(problem) and problem.is_free):
+        return False
+    if problem.loss.is_convex or not problem.loss.is_monotone:
+        return False
+    from segreg.search.ordered import has_proof
+
+    return has_proof(problem, k) or not _is_small(problem, k)
 
 
 def _tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
@@ -242,6 +266,12 @@ METHODS = (
     ),
     Method(
         "native",
+        lambda problem, k: _has_segments(problem) and is_plain_quantile(problem),
+        _quantile_segments,
+        45 * SECOND,
+    ),
+    Method(
+        "native",
         lambda problem, k: (
             k == 1 and problem.norm is not None and problem.edits is None and problem.loss.is_convex
         ),
@@ -272,6 +302,7 @@ METHODS = (
         25 * SECOND,
     ),
     Method("native", _can_prove_clusters, _each(_clusters), 7 * SECOND, suits=_has_proof_in_reach),
+    Method("native", _has_ordered_segments, _each(_ordered_segments), 12 * SECOND),
     Method(
         "native",
         lambda problem, k: isinstance(problem.structure, Spells) and problem.edits is None,
