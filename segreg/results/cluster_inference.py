@@ -83,6 +83,9 @@ class ClusterInference(Results):
             prediction.var_resid = np.full_like(prediction.var_resid, np.nan)
         return prediction
 
+    def _scores(self) -> pd.Series | None:
+        return None if self._choice is None else self.selection.get(self._choice.rule)
+
     def _shown(self, *, bootstrap: bool) -> "ClusterInference":
         """Return the result that a report reads, which must be quick unless the user waits."""
         ready = bootstrap or "_bootstrapped" in vars(self) or not self._needs_bootstrap

@@ -22,14 +22,13 @@ from segreg.inference.selection import Choice
 from segreg.kernels.arrays import Bools, Floats
 from segreg.problem.continuous import Continuous
 from segreg.report.text import as_text
-from segreg.results.base import Results
-from segreg.results.segments import SegmentResults
+from segreg.results.choice import Chosen
 
 _TRIMMING = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ContinuousResults(Results):
+class ContinuousResults(Chosen):
     """``Results`` whose regimes meet at knots. docs/continuous.md is the guide.
 
     Examples
@@ -44,8 +43,6 @@ class ContinuousResults(Results):
     _structure: Continuous
     _min_size: MinSize
     _choice: Choice | None
-
-    selection = SegmentResults.selection
 
     def __repr__(self) -> str:
         return (
@@ -303,22 +300,8 @@ class ContinuousResults(Results):
         return tables
 
     def _notes(self) -> list[str]:
-        notes, choice, segments = [], self._choice, self._structure.segments
-        if not self._design.timed:
-            notes.append("The order of time is unknown, so errors are taken in the input's order.")
-        if choice is not None and self.k == choice.most:
-            limit = (
-                "max_k" if segments.capacity(self.k + 1) > self.k else "all that min_size allows"
-            )
-            notes.append(f"The choice of k stopped at {self.k}, {limit}. There may be more knots.")
-        if choice is not None and choice.undecided:
-            notes.append(
-                f"The search could not rule out k={', '.join(map(str, choice.undecided))}."
-            )
-        tight = segments.tight(self._solution.labels[self._structure.rows])
-        if tight and self.k > 1 and not self._known:
-            listed = ", ".join(map(str, tight))
-            notes.append(f"At min_size: regime {listed}. A smaller min_size may move its knots.")
+        structure, noun = self._structure, None if self._known else "knot"
+        notes = self._size_notes(structure.segments, self._solution.labels[structure.rows], noun)
         if self.k > 1 and not self._kinks.spread.reason:
             knots = "take the knots as given" if self._known else "allow for estimated knots"
             notes.append(

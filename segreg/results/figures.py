@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from segreg.errors import one_of
+from segreg.errors import OptionError, one_of
 from segreg.kernels.arrays import Floats
 from segreg.problem.structures import Clusters
 from segreg.results.tubes import TubeFacts
@@ -21,6 +21,10 @@ class Figures(TubeFacts):
     def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
         """Return the breaks as values on the axis, and the ends of their intervals if known."""
         return self._starts(), None
+
+    def _scores(self) -> pd.Series | None:
+        """Return what the rule that chose k made of each k, if one did."""
+        return None
 
     def plot(self, ax: "Axes | None" = None, x: str | None = None) -> "Axes":
         """Draw the rows and each regime's fit, with breaks, their intervals and tubes.
@@ -84,6 +88,16 @@ class Figures(TubeFacts):
         return plots.draw_coefficients(
             ax, self.tidy(alpha).set_index("term").loc[chosen].reset_index()
         )
+
+    def plot_selection(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the criterion for each k that was tried, and mark the chosen one."""
+        from segreg.report import plots
+
+        if (scores := self._scores()) is None:
+            raise OptionError("No rule chose k, so there is nothing to draw. Fit with k='auto'.")
+        name = "p-value against more" if scores.name == "pvalue" else f"criterion ({scores.name})"
+        ax = plots.draw_curves(ax, scores.index, {name: scores}, ("regimes", name))
+        return plots.draw_breaks(ax, pd.Index([self.k]), None)
 
     def plot_history(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the best loss and the bound, round by round."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from segreg.errors import InfeasibleError, SolverError
 from segreg.problem.problem import Problem, Solution
 from segreg.search.budget import SECOND
+from segreg.solve.methods import choose_method
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome, start
 
@@ -19,8 +20,11 @@ def fewest_regimes(problem: Problem, ks: list[int], limit: float, options: Optio
         budget.cutoff = limit
         for k in ks:
             left = min(budget.work, budget.seconds(math.inf) * SECOND)
+            method = choose_method(problem, k, options)
+            left = min(left, method.work) if options.time_limit is None else left
             with budget.at_most(left if k == ks[-1] else left / 3):
-                outcome = run.finish(k)
+                search = method.start(problem, [k], options, budget)
+                outcome = replace(run, method=method, search=search).finish(k)
             tried.append(outcome.solution)
             if outcome.solution.objective <= limit or budget.stopped:
                 break

@@ -1,48 +1,23 @@
 """The table of methods, and the choice among them."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol, cast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from segreg.errors import OptionError, SolverError
+from segreg.errors import OptionError
 from segreg.problem.continuous import Continuous
 from segreg.problem.effects import EffectsProblem
-from segreg.problem.problem import Candidate, Problem
+from segreg.problem.problem import Problem
 from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
-from segreg.search.budget import SECOND, Budget
+from segreg.search.budget import SECOND
 from segreg.search.linear import is_plain_quantile
 from segreg.search.refinement import Refinement
+from segreg.solve import starts
 from segreg.solve.options import Options
 
-if TYPE_CHECKING:
-    from segreg.milp.methods import Attempt
-
-SOLVER_SECONDS = 60.0
-"""The time that a solver gets if the user asked for one, or edited the model, and set no limit."""
-
-_UNASKED_SOLVER_SECONDS = 10.0
 _FEW_BINARIES = 45
 _MOST_OUTLIERS = 200  # with more, local search does better than the tree
-
-
-class Search(Protocol):
-    """A method at work on one problem, for several k."""
-
-    @property
-    def costs(self) -> Mapping[int, float]:
-        """The best loss found for each k; infinite until the search has begun."""
-
-    def run(self, penalties: Mapping[int, float]) -> None:
-        """Work until each k of ``penalties`` is proven, or loses on ``log(loss) + penalty``."""
-
-    def candidate(self, k: int) -> Candidate:
-        """Return the best fit with ``k`` regimes."""
-
-
-Start = Callable[[Problem, list[int], Options, Budget], Search]
-Solve = Callable[[Problem, int, Options, Budget], Candidate]
 
 
 @dataclass(frozen=True)
@@ -57,82 +32,17 @@ class Method:
         Whether it can solve a problem with k regimes, and whether "auto" should take it.
     work
         The effort that it gets when there is no time limit.
+    alone_for
+        What its problems are called, if no other method knows their rules.
     """
 
     name: str
     accepts: Callable[[Problem, int], bool]
-    start: Start
+    start: starts.Start
     work: float
     suits: Callable[[Problem, int], bool] = lambda problem, k: True
     uses_solver: bool = False
-
-
-@dataclass
-class _OneAtATime:
-    """The search of a method that solves each k on its own."""
-
-    solve: Callable[[int], Candidate]
-    problem: Problem
-    found: dict[int, Candidate] = field(default_factory=dict)
-
-    @property
-    def costs(self) -> Mapping[int, float]:
-        return {k: self.problem.value(fit.labels, fit.coef) for k, fit in self.found.items()}
-
-    def run(self, penalties: Mapping[int, float]) -> None:
-        for k in penalties:
-            self.candidate(k)
-
-    def candidate(self, k: int) -> Candidate:
-        if k not in self.found:
-            self.found[k] = self.solve(k)
-        return self.found[k]
-
-
-def _each(solve: Solve) -> Start:
-    return lambda problem, ks, options, budget: _OneAtATime(
-        lambda k: solve(problem, k, options, budget), problem
-    )
-
-
-def _quantile_segments(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
-    from segreg.search.levels import quantile_search
-
-    return quantile_search(problem, ks, budget)
-
-
-def _one_regime(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.branching import one_regime
-
-    return one_regime(problem, budget)
-
-
-def _one_plane(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.orthogonal import one_plane
-
-    return one_plane(problem, budget)
-
-
-def _branch_on_breaks(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.branching import branch_on_breaks
-    from segreg.search.local import LocalSearch
-
-    start = LocalSearch(problem, k, budget, options.seed).run(
-        min(budget.work / 4, 2 * SECOND), 5 * k
-    )
-    return branch_on_breaks(problem, start, budget)
-
-
-def _knots(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
-    from segreg.search.knots import KnotSearch
-
-    return KnotSearch(problem, ks, budget, options.seed)
-
-
-def _ordered_segments(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.ordered import ordered_segments
-
-    return ordered_segments(problem, k, budget, options.seed)
+    alone_for: str | None = None
 
 
 def _has_ordered_segments(problem: Problem, k: int) -> bool:
@@ -144,18 +54,6 @@ def _has_ordered_segments(problem: Problem, k: int) -> bool:
     from segreg.search.ordered import has_proof
 
     return has_proof(problem, k) or not _is_small(problem, k)
-
-
-def _tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.tubes import narrowest_tubes
-
-    return narrowest_tubes(problem, k, budget, options.seed)
-
-
-def _clusters(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.proofs import best_clusters
-
-    return best_clusters(problem, k, budget, options.seed)
 
 
 def _can_prove_clusters(problem: Problem, k: int) -> bool:
@@ -170,49 +68,6 @@ def _has_proof_in_reach(problem: Problem, k: int) -> bool:
     from segreg.search.proofs import is_in_reach
 
     return is_in_reach(problem, k, has_rival=_is_small(problem, k))
-
-
-def _tubes_in_time(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.tube_segments import narrowest_segments
-
-    return narrowest_segments(problem, k, budget)
-
-
-def _recurring(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.solve.recurring import best_spells
-
-    return best_spells(problem, k, options, budget)
-
-
-def _local_search(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.search.local import LocalSearch
-
-    best = LocalSearch(problem, k, budget, options.seed).run(budget.work, 100 * k)
-    if best.value == math.inf:
-        raise SolverError(
-            "Local search found no fit that meets the constraints. Try method='milp'."
-        )
-    return Candidate(best.labels, best.coef, 0.0)
-
-
-def _attempt(problem: Problem, k: int, options: Options, budget: Budget) -> "Attempt":
-    from segreg.milp.methods import Attempt
-    from segreg.milp.solvers import Solver
-
-    solver = Solver(options.solver or "highs", options.solver_options or {}, options.seed)
-    asked = options.method != "auto" or options.solver is not None or problem.edits is not None
-    return Attempt(problem, k, solver, budget, SOLVER_SECONDS if asked else _UNASKED_SOLVER_SECONDS)
-
-
-def _columns(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    from segreg.milp.columns import generate_columns
-
-    if options.solver is None and not options.solver_options:
-        return generate_columns(problem, k, budget, options.seed)
-    from segreg.milp.solvers import Solver
-
-    solver = Solver(options.solver or "highs", options.solver_options or {}, options.seed)
-    return generate_columns(problem, k, budget, options.seed, solver, SOLVER_SECONDS)
 
 
 def _has_columns(problem: Problem, k: int) -> bool:
@@ -237,8 +92,13 @@ def _has_segments(problem: Problem) -> bool:
     return isinstance(problem.structure, Segments)
 
 
-def _has_knots(problem: Problem) -> bool:
-    return isinstance(problem.structure, Continuous)
+def _suits_columns(problem: Problem, k: int) -> bool:
+    """Return whether pricing beats the trees, whose work grows exponentially with k."""
+    structure, (n, q) = problem.structure, problem.x.shape
+    if not (isinstance(structure, Clusters) and problem.loss.is_additive and problem.norm is None):
+        return False
+    few = problem.loss.is_squares and (structure.units(n).max() + 1) * math.log2(k) <= 100
+    return k * q >= 8 and n <= {2: 200, 3: 60}.get(q, 0) and not few
 
 
 def _is_convex(problem: Problem) -> bool:
@@ -254,7 +114,20 @@ def _has_tubes(problem: Problem, k: int) -> bool:
 
 
 METHODS = (
-    Method("native", lambda problem, k: _has_knots(problem), _knots, 15 * SECOND),
+    Method(
+        "native",
+        lambda problem, k: isinstance(problem.structure, Continuous),
+        starts.knots,
+        15 * SECOND,
+        alone_for="A continuous fit",
+    ),
+    Method(
+        "native",
+        lambda problem, k: isinstance(problem, EffectsProblem),
+        starts.with_effects,
+        25 * SECOND,
+        alone_for="A panel with entity effects",
+    ),
     Method(
         "native",
         lambda problem, k: _has_segments(problem) and problem.is_least_squares,
@@ -262,12 +135,15 @@ METHODS = (
         45 * SECOND,
     ),
     Method(
-        "native", lambda problem, k: k == 1 and _is_convex(problem), _each(_one_regime), 30 * SECOND
+        "native",
+        lambda problem, k: k == 1 and _is_convex(problem),
+        starts.each(starts.single_fit),
+        30 * SECOND,
     ),
     Method(
         "native",
         lambda problem, k: _has_segments(problem) and is_plain_quantile(problem),
-        _quantile_segments,
+        starts.quantile_segments,
         45 * SECOND,
     ),
     Method(
@@ -275,7 +151,7 @@ METHODS = (
         lambda problem, k: (
             k == 1 and problem.norm is not None and problem.edits is None and problem.loss.is_convex
         ),
-        _each(_one_plane),
+        starts.each(starts.single_plane),
         8 * SECOND,
     ),
     Method(
@@ -283,7 +159,7 @@ METHODS = (
         lambda problem, k: (
             _has_segments(problem) and problem.is_free and problem.loss.outliers == 0
         ),
-        _each(_tubes_in_time),
+        starts.each(starts.tubes_in_time),
         25 * SECOND,
     ),
     Method(
@@ -291,36 +167,42 @@ METHODS = (
         lambda problem, k: (
             problem.has_plain_clusters and problem.is_free and problem.loss.outliers is not None
         ),
-        _each(_tubes),
+        starts.each(starts.tubes),
         10 * SECOND,
         suits=lambda problem, k: (problem.loss.outliers or 0) <= _MOST_OUTLIERS,
     ),
     Method(
         "native",
         lambda problem, k: _has_segments(problem) and _is_convex(problem),
-        _each(_branch_on_breaks),
+        starts.each(starts.branching),
         25 * SECOND,
     ),
-    Method("native", _can_prove_clusters, _each(_clusters), 7 * SECOND, suits=_has_proof_in_reach),
-    Method("native", _has_ordered_segments, _each(_ordered_segments), 12 * SECOND),
+    Method(
+        "column_generation",
+        _has_columns,
+        starts.each(starts.columns),
+        7 * SECOND,
+        suits=_suits_columns,
+    ),
+    Method(
+        "native",
+        _can_prove_clusters,
+        starts.each(starts.clusters),
+        7 * SECOND,
+        suits=_has_proof_in_reach,
+    ),
+    Method("native", _has_ordered_segments, starts.each(starts.ranked_segments), 12 * SECOND),
     Method(
         "native",
         lambda problem, k: isinstance(problem.structure, Spells) and problem.edits is None,
-        _each(_recurring),
+        starts.each(starts.recurring),
         5 * SECOND,
         suits=lambda problem, k: problem.loss.is_squares or not _is_small(problem, k),
     ),
     Method(
         "column_generation",
         _has_columns,
-        _each(_columns),
-        7 * SECOND,
-        suits=lambda problem, k: False,
-    ),
-    Method(
-        "column_generation",
-        _has_columns,
-        _each(_columns),
+        starts.each(starts.columns),
         math.inf,
         suits=lambda problem, k: False,
         uses_solver=True,
@@ -328,7 +210,7 @@ METHODS = (
     Method(
         "row_generation",
         _has_tubes,
-        _each(lambda *arguments: _attempt(*arguments).row_generation()),
+        starts.each(lambda *arguments: starts.attempt(*arguments).row_generation()),
         math.inf,
         suits=lambda problem, k: (problem.loss.outliers or 0) <= 3 and not _has_segments(problem),
         uses_solver=True,
@@ -336,46 +218,38 @@ METHODS = (
     Method(
         "milp",
         lambda problem, k: True,
-        _each(lambda *arguments: _attempt(*arguments).full_model()),
+        starts.each(lambda *arguments: starts.attempt(*arguments).full_model()),
         math.inf,
         suits=_is_small,
         uses_solver=True,
     ),
-    Method("heuristic", lambda problem, k: problem.edits is None, _each(_local_search), 4 * SECOND),
+    Method(
+        "heuristic",
+        lambda problem, k: problem.edits is None,
+        starts.each(starts.local_search),
+        4 * SECOND,
+    ),
 )
 """Best first."""
 
-
-def _with_effects(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
-    from segreg.search.effects import EffectsSearch
-
-    return EffectsSearch(cast(EffectsProblem, problem), ks, budget)
-
-
-_ABSORBING = Method("native", lambda problem, k: True, _with_effects, 25 * SECOND)
 
 NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
 
 
 def choose_method(problem: Problem, k: int, options: Options) -> Method:
     """Return the first method that the options allow and that takes the problem."""
-    if isinstance(problem, EffectsProblem):
-        if options.method in ("auto", "native") and not (options.solver or options.solver_options):
-            return _ABSORBING
-        raise OptionError("Entity effects need method='native', and take no solver.")
-    able = [method for method in METHODS if method.accepts(problem, k)]
-    wants_solver = options.solver is not None or bool(options.solver_options)
-    if _has_knots(problem):  # the general methods know nothing of continuity
-        if wants_solver or options.method not in ("auto", "native"):
-            raise OptionError("A continuous fit has only method='native', which uses no solver.")
-        return able[0]
-    allowed = [method for method in able if method.uses_solver or not wants_solver]
-    if options.method == "auto":
-        suited = [method for method in allowed if method.suits(problem, k)]
-        return suited[0] if suited else allowed[-1]
-    for method in allowed:
-        if method.name == options.method:
+    wants_solver, able = options.solver is not None or bool(options.solver_options), []
+    for method in (each for each in METHODS if each.accepts(problem, k)):
+        able.append(method)
+        named = (
+            method.suits(problem, k) if options.method == "auto" else method.name == options.method
+        )
+        if named and (method.uses_solver or not wants_solver):
             return method
+        if method.alone_for:
+            raise OptionError(f"{method.alone_for} has only method='native', which uses no solver.")
+    if options.method == "auto":
+        return [method for method in able if method.uses_solver or not wants_solver][-1]
     nearest = choose_method(problem, k, replace(options, method="auto")).name
     if any(method.name == options.method for method in able):
         raise OptionError(

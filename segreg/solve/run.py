@@ -10,8 +10,9 @@ from segreg.problem.verify import fault, verify
 from segreg.search.budget import Budget
 from segreg.search.refinement import Refinement
 from segreg.solve.canonical import canonical
-from segreg.solve.methods import NAMES, Method, Search, choose_method
+from segreg.solve.methods import NAMES, Method, choose_method
 from segreg.solve.options import Options
+from segreg.solve.starts import Search
 
 _MOST_ROUNDS = 1000
 
