@@ -45,7 +45,7 @@ def test_segments_show_rows_fits_breaks_and_intervals(nile):
 )
 def test_dates_give_a_date_axis(nile, index):
     res = segreg.fit(nile.set_axis(index), "flow ~ 1", 2)
-    first = pd.Timestamp(str(res.breaks[0])[:10])
+    first = pd.Period(str(res.breaks[0])[:10]).start_time
     assert drawn(res.plot(), "--")[0][0, 0] == dates.date2num(first)
     for ax in (res.plot_residuals(), res.plot_f_path()):
         assert isinstance(ax.xaxis.get_major_formatter(), dates.ConciseDateFormatter)

@@ -28,9 +28,9 @@ def read_norm(design: Design, ball: Ball, k: int, *, standardize: bool) -> Norm:
                 f"which it is constant would fit exactly in the distance {ball}. Take it out, "
                 f"{remedy}"
             )
-    if (term := _first_collinear(design)) is not None:
+    if collinear := _first_collinear(design):
         raise DataError(
-            f"{term} is a linear function of the terms before it, so a plane that ignores "
+            f"{collinear} is a linear function of the terms before it, so a plane that ignores "
             f"{design.encoder.response} would fit exactly in the distance {ball}. Take it out, "
             f"{remedy}"
         )
@@ -51,6 +51,6 @@ def _first_collinear(design: Design) -> str | None:
     """Return the first term that the earlier ones leave nothing of, to rounding."""
     from segreg.kernels.squares import COLLINEAR
 
-    left = np.abs(np.linalg.qr(design.x, mode="r").diagonal())
+    left = np.abs(np.diagonal(np.linalg.qr(design.x, mode="r")))
     spanned = left <= COLLINEAR * np.linalg.norm(design.x, axis=0)
     return design.encoder.terms[int(spanned.argmax())] if spanned.any() else None

@@ -11,7 +11,7 @@ import numpy as np
 from segreg.kernels import quantile
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.jit import passage, routine, step
-from segreg.kernels.quantile import Crossings, Vertex, _dot, _turning_point
+from segreg.kernels.quantile import Crossings, Vertex, dot, turning_point
 
 HUGE = 1e300
 _BLOCK = 512  # rows whose residuals stay in the first-level cache
@@ -167,7 +167,7 @@ def _fit_quantile(table: Table, state: State, scratch: Scratch, j: int) -> float
     for unit in range(len(state.labels)):
         if state.labels[unit] == j:
             for row in range(table.edges[unit], table.edges[unit + 1]):
-                residual = table.rows[row, q] - _dot(coef, table.rows[row])
+                residual = table.rows[row, q] - dot(coef, table.rows[row])
                 lines[0, count], lines[1, count] = residual, 1.0 - 2.0 * (residual < 0)
                 lines[2, count] = share
                 for i in range(q):
@@ -233,7 +233,7 @@ def _fill(table: Table, state: State, scratch: Scratch, small: int) -> float:
         state.work[0] += 10 * len(wanted)
         if count == 0:
             return HUGE
-        for place in range(_turning_point(offers, count, table.min_size - counts[small]) + 1):
+        for place in range(turning_point(offers, count, table.min_size - counts[small]) + 1):
             unit = offers.rows[place]
             size, own = table.sizes[unit], wanted[unit]
             if counts[own] - size >= table.min_size:

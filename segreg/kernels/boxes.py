@@ -11,7 +11,7 @@ import numpy as np
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.jit import kernel, step
 from segreg.kernels.pricing import Choice, Harvest, Market, choose, keep
-from segreg.kernels.squares import Blocks, _absorb
+from segreg.kernels.squares import Blocks, absorb
 
 _FEW = 7
 
@@ -144,7 +144,7 @@ def _join(market: Market, boxes: Boxes, subsets: Subsets, level: int, unit: int)
     for i in range(width + 1):
         for j in range(width):
             factor[i, j] = subsets.factors[level, i, j]
-    _absorb(factor, factor[width], factor[width + 1], subsets.blocks, unit)
+    absorb(factor, factor[width], factor[width + 1], subsets.blocks, unit)
     totals[level + 1, 0] = totals[level, 0] + market.prizes[unit]
     totals[level + 1, 1] = totals[level, 1] + boxes.lowest[unit]
     totals[level + 1, 2] = totals[level, 2] + market.edges[unit + 1] - market.edges[unit]

@@ -11,7 +11,7 @@ import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.jit import kernel, step
-from segreg.kernels.squares import _rotation
+from segreg.kernels.squares import rotation
 
 STARTS = 32
 """Segments that are updated together. All entities' factors for them should stay in cache."""
@@ -36,7 +36,7 @@ def _rotate(
         value = rest[i]
         if value == 0.0 or weight == 0.0:
             continue
-        pivot, keep, take = _rotation(part[i - first, i], part[i - first, width], weight, value)
+        pivot, keep, take = rotation(part[i - first, i], part[i - first, width], weight, value)
         part[i - first, i] = pivot
         weight *= keep
         for j in range(np.uint64(i + 1), np.uint64(width)):
@@ -71,7 +71,7 @@ def _rotate_lanes(tile: Floats, first: int, stop: int, row: Floats, work: Floats
         square = row[i] * row[i]
         for lane in range(STARTS):
             length, left = tile[slot, lane] + square * work[full, lane], work[weight, lane]
-            pivot, kept, taken = _rotation(tile[slot + 1, lane], length, left, work[i, lane])
+            pivot, kept, taken = rotation(tile[slot + 1, lane], length, left, work[i, lane])
             tile[slot, lane], tile[slot + 1, lane] = length, pivot
             work[weight, lane], work[keep, lane], work[take, lane] = left * kept, kept, taken
         for j in range(i + 1, width):

@@ -17,7 +17,7 @@ from segreg.kernels.alternation import (
 )
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.jit import kernel, passage, routine, step
-from segreg.kernels.quantile import _dot
+from segreg.kernels.quantile import dot
 
 PRESENT, BEST = 0, 1
 SEED, FAILURES, TRIES = 0, 1, 2
@@ -55,7 +55,7 @@ def _below(chain: Chain, count: int) -> int:
 def _miss(table: Table, unit: int, coef: Floats) -> float:
     """Return the residual of a unit's first row."""
     row = table.rows[table.edges[unit]]
-    return row[len(coef)] - _dot(coef, row)
+    return row[len(coef)] - dot(coef, row)
 
 
 @routine
@@ -89,7 +89,7 @@ def _through(table: Table, state: State, chain: Chain, j: int, draws: int, withi
 @routine
 def _raise_to(table: Table, unit: int, base: Floats, level: Floats, coef: Floats) -> None:
     """Make ``coef`` parallel to ``base``, and lay it through a unit."""
-    rise = _miss(table, unit, base) / max(_dot(level, table.rows[table.edges[unit]]), 0.01)
+    rise = _miss(table, unit, base) / max(dot(level, table.rows[table.edges[unit]]), 0.01)
     for i in range(len(coef)):
         coef[i] = base[i] + rise * level[i]
 

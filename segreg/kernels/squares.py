@@ -54,7 +54,7 @@ class Paths(NamedTuple):
 
 
 @step
-def _rotation(
+def rotation(
     pivot: float, length: float, weight: float, value: float
 ) -> tuple[float, float, float]:
     """Return the new pivot, and the shares of the factor's row and of the new row in it."""
@@ -69,7 +69,7 @@ def _rotation(
 
 
 @step
-def _absorb(factor: Floats, lengths: Floats, rest: Floats, blocks: Blocks, block: int) -> None:
+def absorb(factor: Floats, lengths: Floats, rest: Floats, blocks: Blocks, block: int) -> None:
     """Add a block's rows to a factor; ``lengths`` are the columns' sums of squares."""
     rows, last = blocks.rows, len(rest) - 1
     for row in range(blocks.edges[block], blocks.edges[block + 1]):
@@ -79,7 +79,7 @@ def _absorb(factor: Floats, lengths: Floats, rest: Floats, blocks: Blocks, block
             lengths[i] += weight * rest[i] * rest[i]
         for i in range(last):
             value = rest[i]
-            factor[i, i], keep, take = _rotation(factor[i, i], lengths[i], weight, value)
+            factor[i, i], keep, take = rotation(factor[i, i], lengths[i], weight, value)
             weight *= keep
             for j in range(np.uint64(i + 1), np.uint64(last + 1)):
                 old, new = factor[i, j], rest[j]
@@ -107,7 +107,7 @@ def compress(blocks: Blocks, short: Blocks, work: Floats) -> None:
         for i in range(width + 1):
             for j in range(width):
                 work[i, j] = 0.0
-        _absorb(work, work[width], work[width + 1], blocks, block)
+        absorb(work, work[width], work[width + 1], blocks, block)
         for i in range(width):
             short.weights[target + i] = work[i, i]
             for j in range(width):
@@ -120,7 +120,7 @@ def accumulate(blocks: Blocks, first: int, stride: int, work: Floats, costs: Flo
     width = blocks.rows.shape[1]
     lengths, rest = work[width], work[width + 1]
     for count in range(len(costs)):
-        _absorb(work, lengths, rest, blocks, first + count * stride)
+        absorb(work, lengths, rest, blocks, first + count * stride)
         costs[count] = work[width - 1, width - 1]
 
 
@@ -146,7 +146,7 @@ def _absorb_in_lanes(tile: Floats, work: Floats, blocks: Blocks, row: int) -> No
             for lane in range(LANES):
                 length = tile[slot, lane] + square
                 left = work[weight, lane]
-                pivot, kept, taken = _rotation(tile[slot + 1, lane], length, left, work[i, lane])
+                pivot, kept, taken = rotation(tile[slot + 1, lane], length, left, work[i, lane])
                 tile[slot, lane], tile[slot + 1, lane] = length, pivot
                 work[weight, lane], work[keep, lane], work[take, lane] = left * kept, kept, taken
             for j in range(i + 1, last + 1):

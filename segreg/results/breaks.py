@@ -287,7 +287,8 @@ class BreakInference(OrderedResults):
             return breaks, None
 
     def _starts(self) -> pd.Index:
-        return pd.Index(sorted(self._segments.given)) if self._segments.given else super()._starts()
+        given = list(self._segments.given)
+        return pd.Index(given).sort_values() if given else super()._starts()
 
     @property
     def _noun(self) -> str:

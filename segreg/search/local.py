@@ -61,8 +61,10 @@ class LocalSearch:
         self._groups = structure.groups if isinstance(structure, Clusters) else None
         if isinstance(structure, Segments):
             labels = structure.labels(structure.even_split(k))
-        else:
+        elif isinstance(structure, Clusters):
             labels = first_labels(structure, n, k)
+        else:
+            raise TypeError("Local search knows nothing of continuity.")
         # One plane for all regimes leaves every row nearest to its own.
         pooled = np.tile(LeastSquares.of(problem.x, problem.y, problem.weights).coef, (k, 1))
         self.best = self._scored(labels, self._allowed(pooled))
