@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import pandas as pd
 
+from segreg.data.dataset import as_dataset, flatten, is_xarray, select
 from segreg.errors import DataError, suggest
 
 
@@ -11,10 +12,13 @@ def read_frame(data: object) -> pd.DataFrame:
     """Return the data as a frame. A Series is one column, called ``y`` if it has no name."""
     if isinstance(data, pd.Series):
         return data.to_frame("y" if data.name is None else data.name)
+    if is_xarray(data):
+        dataset = as_dataset(data)
+        return flatten(dataset, *select(dataset, [*dataset.data_vars, *dataset.coords]))
     if not isinstance(data, pd.DataFrame):
         raise DataError(
-            f"data must be a pandas DataFrame or Series, not {type(data).__name__}. "
-            "Convert it first, with pd.DataFrame(...) or .to_dataframe()."
+            "data must be a pandas DataFrame or Series, or an xarray Dataset or DataArray, not "
+            f"{type(data).__name__}. Convert it first, with pd.DataFrame(...)."
         )
     return data
 

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy import optimize, sparse
 
+from segreg.data.dataset import Grid
 from segreg.data.design import Design
 from segreg.errors import OptionError
 from segreg.kernels.arrays import Floats, Ints
@@ -17,33 +18,12 @@ from segreg.milp.box import choose_box
 from segreg.milp.formulation import Formulation, check_model_size, needs_box, pick
 from segreg.milp.loading import load, read_rows
 from segreg.milp.planes import faceted_planes
+from segreg.milp.rows import RowLabels
 from segreg.milp.writer import Expression, Ledger, Writer, labels_of
 from segreg.problem.problem import Box, Candidate, Problem
 from segreg.problem.restrictions import Restrictions
 from segreg.search.budget import SECOND, Budget
 from segreg.search.local import LocalSearch
-
-_RESERVED = (
-    "regime",
-    "term",
-    "labels",
-    "coeffs",
-    "vars",
-    "sign",
-    "rhs",
-    "scaling",
-    "const",
-    "lower",
-    "upper",
-    "solution",
-    "dual",
-)
-
-
-def row_index(index: pd.Index) -> pd.Index:
-    """Return row labels as a linopy dimension: flat, and called ``obs`` if they have no name."""
-    usable = isinstance(index.name, str) and index.name not in _RESERVED
-    return index.to_flat_index().rename(index.name if usable else "obs")
 
 
 class Surface:
@@ -76,8 +56,7 @@ class Surface:
             scaling=1 / self._units,
         )
         self.writer.ledger.scaled.append(labels_of(self.coef))
-        self._row = row_index(design.series(design.y, "").index)
-        self._places = np.argsort(np.argsort(design.rows))  # of the problem's rows in the input
+        self._rows = RowLabels.of(design.index, design.grid, design.rows)
 
     def planes(self, *, implicit: bool) -> Expression:
         """Return ``coef``, if it has the form that was asked for."""
@@ -94,8 +73,10 @@ class Surface:
     def assign(self) -> Expression:
         """Binaries over (row, regime). One regime needs none, which keeps its model continuous."""
         kind: Any = {"binary": True} if len(self.regime) > 1 else {"lower": 0, "upper": 1}
-        coords = [self._row, self.regime]
-        return self.model.add_variables(coords=coords, name=f"{self._name}assign", **kind)
+        return self._rows.add_variables(self.model, f"{self._name}assign", [self.regime], **kind)
+
+    def _in_order(self, variable: Expression) -> Expression:
+        return self._rows.in_order(variable, f"{self.writer.prefix}fitted")
 
     @cached_property
     def formulation(self) -> Formulation:
@@ -114,10 +95,9 @@ class Surface:
         """Each row's residual from its own regime; under a norm, its signed distance."""
         design, vertical = self._design, self._problem.norm is None
         unit = self.formulation.size * (design.scaling.y_scale if vertical else design.length)
-        resid = self.model.add_variables(
-            coords=[self._row], name=f"{self._name}resid", scaling=1 / unit
-        )
-        in_order = pick(resid, self._row.name, self._places, self.formulation.row)
+        resid = self._rows.add_variables(self.model, f"{self._name}resid", [], scaling=1 / unit)
+        row = self.formulation.row
+        in_order = self._rows.in_order(resid, row.name).assign_coords({row.name: row})
         self.writer.link("resid_definition", in_order, unit * self.formulation.residual, 1 / unit)
         return resid
 
@@ -127,23 +107,23 @@ class Surface:
         power = self._problem.loss.power
         return self._design.outer_loss(self.formulation.size**power, power)
 
-    def predict(self, frame: pd.DataFrame, x: Floats) -> Expression:
-        """Return each regime's value at the inner regressors ``x`` of a frame's rows."""
+    def predict(self, index: pd.Index, grid: Grid | None, x: Floats) -> Expression:
+        """Return each regime's value at the inner regressors ``x`` of some labelled rows."""
         self.planes(implicit=False)
         formulation, scaling = self.formulation, self._design.scaling
-        rows = row_index(frame.index)
-        slopes = (x * formulation.size * scaling.y_scale)[:, None]
+        grid = RowLabels.of(index, grid, np.arange(len(x))).grid
+        x = x.reshape(*grid.shape, 1, x.shape[1])
+        slopes = x * formulation.size * scaling.y_scale
         factors, labels = np.broadcast_arrays(slopes, formulation.coef.labels.to_numpy())
-        centre = scaling.outer_y(x @ formulation.box.centre)[:, None].repeat(len(self.regime), 1)
-        dims = (rows.name, self.regime.name, "_term")  # arithmetic would put the regimes first
+        centre = scaling.outer_y(x @ formulation.box.centre).repeat(len(self.regime), -1)
+        coords = {each.name: each for each in (*grid.indexes, self.regime)}
+        dims = (*coords, "_term")  # arithmetic would put the regimes first
         data = {
             "coeffs": (dims, factors.copy()),
             "vars": (dims, labels.copy()),
-            "const": (dims[:2], centre),
+            "const": (dims[:-1], centre),
         }
-        return linopy.LinearExpression(
-            xr.Dataset(data, dict(zip(dims, (rows, self.regime), strict=False))), self.model
-        )
+        return linopy.LinearExpression(xr.Dataset(data, coords), self.model)
 
     @property
     def is_whole(self) -> bool:
@@ -179,8 +159,8 @@ class Surface:
         rows = read_rows(matrices)
         used = (matrices.lb > 0) | (matrices.ub < 1)
         used[rows.matrix.indices] = used[rows.switch[rows.switch >= 0]] = True
-        touched = np.isin(self.assign.labels, matrices.vlabels[used])
-        return np.flatnonzero(touched[self._places].any(axis=1))
+        touched = np.isin(self._in_order(self.assign).labels, matrices.vlabels[used])
+        return np.flatnonzero(touched.any(axis=1))
 
     def step(self, coef: Floats, seconds: float) -> Floats:
         """Return the least move from ``coef`` that the model's plain rows force, or no move."""
@@ -261,9 +241,8 @@ class Surface:
             planes = faceted_planes(norm, candidate.coef) @ self._matrix.T
         values[labels_of(self.coef)] = planes.ravel()
         if "assign" in vars(self):
-            values[self.assign.labels.to_numpy()[self._places]] = np.eye(len(self.regime))[
-                candidate.labels
-            ]
+            chosen = np.eye(len(self.regime))[candidate.labels]
+            values[self._in_order(self.assign).labels.to_numpy()] = chosen
         return values
 
     def _formulate(
@@ -271,7 +250,7 @@ class Surface:
     ) -> Formulation:
         assign = None
         if "assign" in vars(self):
-            assign = writer.model[self.assign.name].isel({self._row.name: self._places})
+            assign = self._in_order(writer.model[self.assign.name])
         formulation = Formulation(writer, problem, box, size, self.regime, self.term, rows, assign)
         scaling, column = self._design.scaling, writer.index("column", len(self.term))
         inner = pick(formulation.coef, self.term.name, np.arange(len(column)), column)
