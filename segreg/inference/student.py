@@ -1,0 +1,22 @@
+"""Tests and intervals from estimates and their standard errors."""
+
+import numpy as np
+from scipy import special
+
+from segreg.errors import between
+from segreg.kernels.arrays import Floats
+
+
+def t_table(estimate: Floats, error: Floats, df: Floats, alpha: float) -> dict[str, Floats]:
+    """Return the columns of ``tidy``, under t distributions with ``df`` degrees of freedom."""
+    margin = error * special.stdtrit(df, 1 - between("alpha", alpha, 0, 1, open=True) / 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = estimate / error
+    return {
+        "estimate": estimate,
+        "std_error": error,
+        "statistic": statistic,
+        "pvalue": 2 * special.stdtr(df, -np.abs(statistic)),
+        "lower": estimate - margin,
+        "upper": estimate + margin,
+    }
