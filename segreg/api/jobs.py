@@ -132,7 +132,7 @@ class Kept:
         statement = state(replace(call.request, data=data))
         problem, labels = statement.problem, np.frombuffer(zlib.decompress(self.labels), np.int64)
         claim = replace(self.outcome.solution.claim, labels=labels.copy())
-        if (len(labels), claim.coef.shape[1]) != problem.x.shape or fault(problem, claim):
+        if len(labels) != len(problem.y) or fault(problem, claim):
             raise DataError("The data has changed since it was fitted. Fit it again.")
         outcome = replace(self.outcome, solution=verify(problem, claim))
         estimator = statement.estimator(call.cov_type, call.cov_kwds)

@@ -146,7 +146,8 @@ class ManyResults(Mapping[Hashable, Results]):
         parts = [i.get_indexer(keys.get_level_values(j)) for j, i in enumerate(grid.indexes)]
         cells = np.ravel_multi_index(parts, grid.shape)
         coords = dict(zip(keys.names, grid.avoiding(_OWN_NAMES).indexes, strict=True))
-        inner = {"regime": pd.RangeIndex(most), "break": pd.RangeIndex(most - 1), "term": terms}
+        breaks = pd.RangeIndex(self._breaks["break"].to_numpy().max(initial=-1) + 1)
+        inner = {"regime": pd.RangeIndex(most), "break": breaks, "term": terms}
 
         def spread(table: pd.DataFrame, name: str, *dims: str, fill: Any = None) -> Any:
             places = [codes if dim == "term" else table[dim] for dim in dims]
@@ -169,11 +170,13 @@ class ManyResults(Mapping[Hashable, Results]):
                 for name in regimes.columns.drop([SERIES, "regime"])
             },
         }
-        if "start" in regimes:
+        if "start" in regimes or len(breaks):
             variables["breaks"] = spread(self._breaks, "label", "break", fill=np.nan)
         else:
             del inner["break"]
-        return xr.Dataset(variables, {**coords, **{dim: list(each) for dim, each in inner.items()}})
+        return xr.Dataset(
+            variables, {**coords, **{dim: each.to_numpy() for dim, each in inner.items()}}
+        )
 
     def summary(self) -> "Summary":
         """Return a statsmodels ``Summary``: the numbers of regimes, common breaks and errors."""
