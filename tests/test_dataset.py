@@ -84,6 +84,8 @@ def test_rows_come_back_over_their_dimensions(cube):
     assert dict(out.sizes) == {"regime": 2, "term": 2, "country": 3, "time": 12}
     xr.testing.assert_allclose(out["fittedvalues"] + out["resid"], cube["y"])
     assert np.isnan(out["labels"][0, 3])
+    clashing = segreg.fit(cube.rename(country="obs", time="term"), "y ~ oil", 2).to_xarray()
+    assert clashing["resid"].dims == ("obs", "term_")
     assert out["labels"].sel(country="DE").values.tolist() == [0] * 7 + [1] * 5
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.signal import lfilter
 
 import segreg
 from segreg.api import workers
@@ -106,6 +107,16 @@ def test_series_longer_than_a_tile_equal_a_loop():
     assert_like_a_loop(df.set_index("date"), "y ~ x", in_kernel=3)
 
 
+def test_close_choices_of_k_equal_a_loop():
+    rng, df = np.random.default_rng(3), stores(1, dates=DATES[:36])
+    parts = []
+    for s in range(50):
+        noise = lfilter([1], [1, -rng.uniform(0, 0.8)], rng.normal(size=36) * df["x"] ** (s % 3))
+        parts.append(df.assign(store=s, y=noise / noise.std() + 1.8 * (df.index > 15)))
+    many = assert_like_a_loop(pd.concat(parts), "y ~ x", in_kernel=50, along="date")
+    assert 10 < (many.fits["k"] == 1).sum() < 40
+
+
 @pytest.mark.parametrize("k", [3, "auto"])
 def test_ties_and_exact_fits_equal_a_loop(k):
     rng, step = np.random.default_rng(0), np.arange(48) >= 20
@@ -153,6 +164,7 @@ def test_bad_series_are_reported_by_key():
         ({"by": "stor"}, "^by names 'stor'.*'store'"),
         ({"by": "date"}, "both by and along"),
         ({"loss": "squars"}, "^loss="),
+        ({"formula": "y ~ lg(x)"}, "^The formula cannot be evaluated"),
         ({"k": 30}, "^k=30 regimes"),
         ({"loss": "median", "method": "native"}, "^method='native' cannot"),
         ({"executor": 4}, "^executor=4"),

@@ -74,9 +74,11 @@ class Call:
             if self.request.structure is None and statement.problem.norm is None:
                 return replace(self, request=replace(self.request, structure="segments"))
             return self
-        refusals = [error for error in errors if isinstance(error, OptionError)]
-        if refusals and refusals[0] is errors[0] and len(set(map(str, refusals))) == 1:
-            raise refusals[0]
+        first = errors[0]
+        messages = [str(error) for error in errors if type(error) is type(first)]
+        certain = isinstance(first, OptionError) or len(messages) > 1
+        if certain and not isinstance(first, DataError) and len(set(messages)) == 1:
+            raise first
         return self
 
     @cached_property

@@ -91,8 +91,9 @@ def fit_all(
     running: dict[Future[Harvest], Ints] = {}
 
     def settle(numbers: Ints, outcome: Harvest | BaseException) -> None:
-        failed = isinstance(outcome, BaseException)
-        harvest.add(Harvest(errors=dict.fromkeys(numbers.tolist(), outcome)) if failed else outcome)
+        if isinstance(outcome, BaseException):
+            outcome = Harvest(errors=dict.fromkeys(numbers.tolist(), outcome))
+        harvest.add(outcome)
         open_[numbers] = False
 
     def collect(leave: int) -> None:

@@ -239,6 +239,8 @@ def read_series(
     if not is_xarray(data):
         return _split_frame(read_frame(data), formula, keys, named)
     dataset = as_dataset(data)
+    stacked = {dim: i.names for dim in dataset.dims if (i := dataset.get_index(dim)).nlevels > 1}
+    keys = [level for key in keys for level in stacked.get(key, [key])]
     _, dims = everything = needed(dataset, formula, {**named, "by": keys})
     if not math.prod(dataset.sizes[dim] for dim in dims):
         raise DataError("The data has 0 rows.")

@@ -15,6 +15,7 @@ from segreg.kernels.jit import kernel, step
 from segreg.kernels.regimes import (
     Constants,
     Split,
+    any_int,
     prewhitened_errors,
     refit,
     robust_score,
@@ -154,8 +155,8 @@ def _rescale(rows: Floats, terms: Ints, inner: Floats, units: Units, sample: Flo
 def _programme(blocks: Blocks, n: int, least: int, most: int, work: Tables, factor: Floats) -> None:
     """Fill the tables for up to ``most`` regimes of at least ``least`` rows."""
     best, tile = work.best, work.tile
-    running_costs(blocks, n - 1, np.int64(-1), factor, work.last[:n])
-    running_costs(blocks, np.int64(0), np.int64(1), factor, best[0, 1 : n - least + 1])
+    running_costs(blocks, n - 1, any_int(-1), factor, work.last[:n])
+    running_costs(blocks, any_int(0), any_int(1), factor, best[0, 1 : n - least + 1])
     for layer in range(most - 1):
         for end in range(n + 1 if layer else least):
             best[layer, end] = np.inf
@@ -168,7 +169,7 @@ def _programme(blocks: Blocks, n: int, least: int, most: int, work: Tables, fact
             stop = max(min(row + 2 - least - offset, LANES), 0)
             for layer in range(1, most - 1):
                 best[layer, row + 1] = _cheapest(
-                    best[layer - 1, offset:], tile[-1], np.int64(0), stop, best[layer, row + 1]
+                    best[layer - 1, offset:], tile[-1], any_int(0), stop, best[layer, row + 1]
                 )
 
 
@@ -181,7 +182,7 @@ def _trace(blocks: Blocks, n: int, least: int, k: int, work: Tables, split: Spli
         end, first, lowest = split.edges[layer + 2], (layer + 1) * least, np.inf
         if end < n:
             costs = work.costs[: end - first]
-            running_costs(blocks, end - 1, np.int64(-1), split.factors[0], costs)
+            running_costs(blocks, end - 1, any_int(-1), split.factors[0], costs)
         for start in range(first, end - least + 1):
             lowest = min(lowest, work.best[layer, start] + costs[end - start - 1])
         if end == n:

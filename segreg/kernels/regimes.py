@@ -5,13 +5,17 @@ per date, without Python between the series. tests/test_many.py holds them to th
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.jit import step
 from segreg.kernels.squares import Blocks, accumulate
+
+any_int = cast(Callable[[int], int], np.int64)
+"""Hides a literal's value, for which numba would compile the step that it goes to once more."""
 
 
 class Split(NamedTuple):
@@ -50,7 +54,7 @@ def running_costs(blocks: Blocks, first: int, stride: int, factor: Floats, costs
     for i in range(factor.shape[0]):
         for j in range(factor.shape[1]):
             factor[i, j] = 0.0
-    accumulate(blocks, np.int64(first), np.int64(stride), factor, costs)
+    accumulate(blocks, first, stride, factor, costs)
 
 
 @step
@@ -70,7 +74,7 @@ def refit(blocks: Blocks, split: Split, k: int) -> float:
     for regime in range(k):
         first, stop = split.edges[regime], split.edges[regime + 1]
         factor, coef, ssr = split.factors[regime], split.coef[regime], 0.0
-        running_costs(blocks, first, np.int64(1), factor, split.residuals[first:stop])
+        running_costs(blocks, first, any_int(1), factor, split.residuals[first:stop])
         for i in range(q - 1, -1, -1):
             coef[i] = factor[i, q]
             for j in range(i + 1, q):
@@ -120,7 +124,7 @@ def _whiten(values: Floats, slope: float) -> None:
 def _unshrink(split: Split, regime: int) -> None:
     """Undo the fit's pull on a regime's residuals."""
     first, stop = split.edges[regime], split.edges[regime + 1]
-    squares = _lagged(split.residuals[first:stop], np.int64(0))
+    squares = _lagged(split.residuals[first:stop], any_int(0))
     typical = math.sqrt(squares / max(_spare(split, regime), 1))
     for row in range(first, stop):
         room = 1 - split.leverage[row]
@@ -130,10 +134,10 @@ def _unshrink(split: Split, regime: int) -> None:
 @step
 def robust_score(split: Split, k: int, price: float, floor: float, tuned: Constants) -> float:
     """Return the "auto" criterion, whose penalty is ``price``. It uses up the residuals."""
-    n, q, zero = split.edges[k], split.coef.shape[1], np.int64(0)
+    n, q, zero = split.edges[k], split.coef.shape[1], any_int(0)
     errors, limit = split.residuals[:n], tuned.whitening_limit
     spread = _lagged(errors[: n - 1], zero)
-    slope = min(max(_lagged(errors, np.int64(1)) / spread, -limit), limit) if spread > 0 else 0.0
+    slope = min(max(_lagged(errors, any_int(1)) / spread, -limit), limit) if spread > 0 else 0.0
     _whiten(errors, slope)
     score = n * math.log(max(_lagged(errors, zero), floor) / n)
     for regime in range(k):
@@ -164,7 +168,7 @@ def prewhitened_errors(
     A regime that has none keeps a ``df`` of 0. It uses up the residuals and the leverage.
     ``slopes`` is work space, with three more rows than there are regimes.
     """
-    q, zero, all_dates = split.coef.shape[1], np.int64(0), 0
+    q, zero, all_dates = split.coef.shape[1], any_int(0), 0
     pooled, dates, row_of_user = slopes[k], slopes[k + 1], slopes[k + 2]
     for i in range(q):
         pooled[i], dates[i] = 0.0, 0.0
@@ -179,7 +183,7 @@ def prewhitened_errors(
         for i in range(q):
             for row in range(count):
                 scores[row] = split.basis[first + row, i] * split.residuals[first + row]
-            slope = _lagged(scores, np.int64(1)) / max(_lagged(scores, zero), 1e-300)
+            slope = _lagged(scores, any_int(1)) / max(_lagged(scores, zero), 1e-300)
             slopes[regime, i] = slope + (1 + 4 * slope) / count
             if split.factors[regime, i, i] > 0:
                 pooled[i] += slopes[regime, i] * count

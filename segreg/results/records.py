@@ -72,7 +72,7 @@ class Records:
                 "nobs": batch.sizes[done],
                 "objective": losses,
                 "bound": losses,
-                "status": pd.array(["optimal"], "str").repeat(len(losses)),
+                "status": pd.Index(["optimal"]).repeat(len(losses)).array,
             },
             {
                 SERIES: numbers[series],
@@ -90,7 +90,7 @@ class Records:
             {
                 SERIES: numbers[series].repeat(q),
                 "regime": regime.repeat(q),
-                "term": pd.array(batch.terms, "str").take(np.tile(np.arange(q), len(series))),
+                "term": pd.Index(batch.terms).take(np.tile(np.arange(q), len(series))).array,
                 "estimate": np.where(known, fits.coef[series, regime].ravel(), np.nan),
                 "std_error": np.where(
                     known & (df > 0), fits.errors[series, regime].ravel(), np.nan
