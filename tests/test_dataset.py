@@ -123,6 +123,17 @@ def test_variables_keep_the_labels(cube, layout, semantics):
     np.testing.assert_allclose(model.resid.sel(country="IT").solution, res.resid["IT"], atol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["milp", "row_generation"])
+def test_an_edit_reaches_its_row_in_a_copy_of_the_model(cube, method):
+    data = cube.isel(time=slice(4, 7)).transpose("time", ...)
+    model = segreg.Model(data, "y ~ 1", 2, structure="clusters", loss="max")
+    pair = model.assign.sel(time=DATES[5], country=["FR", "IT"], regime=0)
+    model.add_constraints(pair.sum() == 1)
+    labels = model.fit(method=method).to_xarray()["labels"]
+    assert labels.sel(time=DATES[5], country=["FR", "IT"]).sum() == 1
+    np.testing.assert_array_equal(model.assign.solution.sel(regime=1), labels)
+
+
 def test_a_multiindex_keeps_its_flat_dimension(cube):
     model = segreg.Model(indexed(cube), "y ~ oil", 2)
     assert dict(model.assign.sizes) == {"obs": 35, "regime": 2}
@@ -141,3 +152,16 @@ def test_a_block_lines_up_with_the_hosts_dimensions(cube, semantics):
     m.solve(solver_name="highs", output_flag=False)
     expected = block.results().to_xarray()["fittedvalues"]
     np.testing.assert_allclose(block.predict(data).solution[..., 0], expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("layout", [lambda cube: cube, indexed], ids=["Dataset", "MultiIndex"])
+def test_a_block_with_a_dropped_row_solves_without_warnings(cube, layout):
+    m = linopy.Model()
+    block = segreg.add_regression(m, layout(cube), "y ~ oil", 2, loss="max", min_size=12)
+    m.add_constraints(block.assign.sel(country="DE", time=DATES[5], regression_regime=1) == 1)
+    m.add_objective(block.loss)
+    m.solve(solver_name="highs", output_flag=False)
+    labels = block.results().labels["IT"]
+    assert labels[DATES[5]] == 1
+    chosen = block.assign.sel(country="IT", regression_regime=1).solution
+    np.testing.assert_allclose(chosen, labels, atol=1e-6)

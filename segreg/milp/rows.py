@@ -115,4 +115,9 @@ class RowLabels:
             for index, each in zip(self.grid.indexes, positions, strict=True)
         }
         data = variable.data.drop_vars(list(picks)).isel(picks).transpose(dim, ...)
-        return linopy.Variable(data, variable.model, variable.name)
+        # linopy orders a variable's dimensions as its Dataset first met them.
+        arrays = {name: each.variable for name, each in data.items()}
+        coords = {dim: np.arange(len(self.places)), **data.indexes}
+        return linopy.Variable(
+            xr.Dataset(arrays, coords, data.attrs), variable.model, variable.name
+        )
