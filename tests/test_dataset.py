@@ -97,6 +97,13 @@ def test_predictions_broadcast(cube):
     np.testing.assert_allclose(res.predict(future), res.coef.loc[1].cumsum())
 
 
+def test_entity_effects_span_a_dimension(cube):
+    call = {"formula": "y ~ oil + C(country)", "k": 2, "group": "country", "shared": "C(country)"}
+    res, other = segreg.fit(cube, **call), segreg.fit(indexed(cube), **call)
+    pd.testing.assert_frame_equal(res.tidy(), other.tidy())
+    pd.testing.assert_series_equal(res.predict(cube), other.predict(indexed(cube)))
+
+
 def test_errors_name_the_cause(cube):
     with pytest.raises(segreg.DataError, match="Did you mean 'oil'"):
         segreg.fit(cube, "y ~ oill")

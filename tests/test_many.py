@@ -102,6 +102,14 @@ def test_other_structures_and_losses_equal_a_loop():
     assert len(many["s0"].history) == many["s0"].k
 
 
+def test_panels_and_recurring_regimes_equal_a_loop():
+    df = stores(6).rename(columns={"store": "firm"})
+    df["store"] = df["firm"] < "s3"
+    assert_like_a_loop(df, "x ~ w + C(firm)", 2, along="date", group="firm", shared="C(firm)")
+    many = assert_like_a_loop(stores(3), "y ~ x", 2, along="date", structure=segreg.Recurring(2))
+    assert many.to_xarray()["breaks"].sel(store="s2").isin(DATES[[16, 32]]).all()
+
+
 def test_series_longer_than_a_tile_equal_a_loop():
     df = stores(3, dates=pd.period_range("1900", periods=1100, freq="M"))
     assert_like_a_loop(df.set_index("date"), "y ~ x", in_kernel=3)
@@ -258,8 +266,12 @@ def test_ctrl_c_keeps_what_is_done_and_a_bar_counts(cube, monkeypatch, capsys):
     monkeypatch.setattr(workers, "wait", interrupted)
     monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
     data = lazy(cube, lambda *place: place == (0, 0) or release.wait(20))
-    many = segreg.fit_many(data, "y ~ x", 2, by=["lat", "lon"], threads=1, progress=True)
-    release.set()
+    try:
+        many = segreg.fit_many(data, "y ~ x", 2, by=["lat", "lon"], threads=1, progress=True)
+    except KeyboardInterrupt:  # which would end the whole test run
+        pytest.fail("The finished fit was lost.")
+    finally:
+        release.set()
     assert list(many) == [(0, 0)]
     assert "Ctrl-C" in str(many.errors[1, 2])
     assert "/6" in capsys.readouterr().err

@@ -14,7 +14,7 @@ from segreg.api.model import Model
 from segreg.api.statement import Request, state
 from segreg.data.batch import batches, can_batch
 from segreg.data.formula import read_formula
-from segreg.data.segments import default_rows
+from segreg.data.segments import _count, default_rows
 from segreg.data.split import Block, Chunk, CubeSeries, FrameSeries
 from segreg.errors import DataError, OptionError, SegregError, one_of
 from segreg.inference.covariance import DEFAULT
@@ -102,12 +102,12 @@ class Call:
 
     def least(self, sizes: Ints, q: int) -> Ints:
         """Return the ``min_size``, in rows, of series of these sizes."""
-        size = self.request.min_size
-        if size is None:
-            lengths, which = np.unique(sizes, return_inverse=True)
-            return np.array([default_rows(n, q) for n in lengths.tolist()], np.int64)[which]
-        rows = size * sizes + 1e-9 if isinstance(size, float) else np.minimum(sizes + 1, size)
-        return np.maximum(rows, 1).astype(np.int64)
+        size, (lengths, which) = self.request.min_size, np.unique(sizes, return_inverse=True)
+        rows = [
+            default_rows(n, q) if size is None else min(_count(size, n), n + 1)
+            for n in lengths.tolist()
+        ]
+        return np.array(rows, np.int64)[which]
 
 
 @dataclass(frozen=True, eq=False)

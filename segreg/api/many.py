@@ -16,6 +16,7 @@ from segreg.data.table import row_label
 from segreg.errors import SegregError, SolverError
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
+from segreg.problem.spells import Recurring
 from segreg.results.many import ManyResults
 from segreg.solve.options import Options
 
@@ -27,7 +28,7 @@ def fit_many(
     *,
     by: Hashable | list[Hashable],
     executor: Any = None,
-    structure: str | None = None,
+    structure: str | Recurring | None = None,
     loss: str | LossSpec = "squares",
     distance: str | Ball = "vertical",
     along: Hashable | list[Hashable] = None,

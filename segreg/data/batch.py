@@ -232,11 +232,9 @@ def _encode(chunk: Chunk, formula: Formula, along: object, weights: Hashable) ->
         repeats = (np.diff(keys[rows]) == 0) & (np.diff(owners[rows]) == 0)
         rows = rows[~np.isin(owners[rows], owners[rows[1:][repeats]])]
     table = pd.DataFrame(_columns(frame, formula), pd.RangeIndex(len(frame)), copy=False)
-    if formula.looks_back:  # levels that are not the time say whose row each is
-        levels = [[f"series {number}" for number in range(len(chunk))]]
-        table.index = pd.MultiIndex(levels, [owners], verify_integrity=False)
     row_weights = _read_weights(frame, weights)
-    encoder, encoded = learn(table, formula, clock, rows, ~np.isnan(row_weights))
+    whose = pd.Index(owners) if formula.looks_back else None
+    encoder, encoded = learn(table, formula, clock, rows, ~np.isnan(row_weights), whose)
     kept = encoded.rows
     counts = np.bincount(owners[kept], minlength=len(chunk))
     members, stacked = np.flatnonzero(counts), np.empty((len(kept), len(encoder.terms) + 1))
