@@ -108,6 +108,7 @@ def test_panels_and_recurring_regimes_equal_a_loop():
     assert_like_a_loop(df, "x ~ w + C(firm)", 2, along="date", group="firm", shared="C(firm)")
     many = assert_like_a_loop(stores(3), "y ~ x", 2, along="date", structure=segreg.Recurring(2))
     assert many.to_xarray()["breaks"].sel(store="s2").isin(DATES[[16, 32]]).all()
+    assert many.to_xarray()["spell_regime"].sel(store="s2").values.tolist() == [0, 1, 0]
 
 
 def test_series_longer_than_a_tile_equal_a_loop():

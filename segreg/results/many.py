@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _OWN_NAMES = (
     *("k", "nobs", "objective", "bound", "status", "regime", "start", "end", "loss", "break"),
     *("breaks", "term", "coef", "bse", "estimate", "std_error", "statistic", "pvalue", "lower"),
-    "upper",
+    *("upper", "spell"),
 )
 _MOST_PADDING = 10_000_000
 _SHOWN = 5
@@ -104,8 +104,8 @@ class ManyResults(Mapping[Hashable, Results]):
 
     @property
     def regimes(self) -> pd.DataFrame:
-        """The ``regimes`` of all fits, by key and regime."""
-        return self._keyed(self._regimes, "regime")
+        """The ``regimes`` of all fits, by key and regime, or spell if regimes recur."""
+        return self._keyed(self._regimes, self._regimes.columns[1])
 
     @property
     def breaks(self) -> pd.Series:
@@ -158,7 +158,11 @@ class ManyResults(Mapping[Hashable, Results]):
             padded = pd.api.extensions.take(values, rows.ravel(), allow_fill=True, fill_value=fill)
             return (*keys.names, *dims), padded.reshape(*grid.shape, *rows.shape[1:])
 
-        fits, regimes = self._fits, self._regimes
+        fits, part = self._fits, self._regimes.columns[1]
+        regimes = self._regimes.rename(
+            columns={"regime": "spell_regime"} if part == "spell" else {}
+        )
+        inner[part] = pd.RangeIndex(regimes[part].max() + 1)
         variables = {
             "k": spread(fits, "k", fill=0),
             "status": spread(fits, "status", fill=""),
@@ -166,8 +170,8 @@ class ManyResults(Mapping[Hashable, Results]):
             "coef": spread(self._coef, "estimate", "regime", "term", fill=np.nan),
             "bse": spread(self._coef, "std_error", "regime", "term", fill=np.nan),
             **{
-                str(name): spread(regimes, str(name), "regime", fill=np.nan)
-                for name in regimes.columns.drop([SERIES, "regime"])
+                str(name): spread(regimes, str(name), part, fill=np.nan)
+                for name in regimes.columns.drop([SERIES, part])
             },
         }
         if "start" in regimes or len(breaks):

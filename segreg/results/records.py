@@ -37,8 +37,8 @@ class Records:
         return cls(
             {SERIES: [number], **{name: [getattr(result, name)] for name in facts}},
             {
-                SERIES: np.full(k, number),
-                "regime": np.arange(k),
+                SERIES: np.full(len(regimes), number),
+                str(regimes.index.name): np.arange(len(regimes)),
                 **{str(name): column.array for name, column in regimes.items()},
             },
             {
