@@ -111,6 +111,14 @@ def test_panels_and_recurring_regimes_equal_a_loop():
     assert many.to_xarray()["spell_regime"].sel(store="s2").values.tolist() == [0, 1, 0]
 
 
+def test_knots_and_a_chosen_number_of_clusters_equal_a_loop():
+    df = stores(2, dates=DATES[:14])
+    many = assert_like_a_loop(df, "y ~ x", 2, along="x", structure="continuous")
+    assert many.to_xarray()["breaks"].values.ravel().tolist() == many.breaks.tolist()
+    many = assert_like_a_loop(df, "y ~ 1", structure="clusters", max_k=2)
+    assert list(many["s1"].selection.index) == [1, 2]
+
+
 def test_series_longer_than_a_tile_equal_a_loop():
     df = stores(3, dates=pd.period_range("1900", periods=1100, freq="M"))
     assert_like_a_loop(df.set_index("date"), "y ~ x", in_kernel=3)
