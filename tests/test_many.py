@@ -183,7 +183,7 @@ def test_bad_series_are_reported_by_key():
         ({"loss": "squars"}, "^loss="),
         ({"formula": "y ~ lg(x)"}, "^The formula cannot be evaluated"),
         ({"k": 30}, "^k=30 regimes"),
-        ({"loss": "median", "method": "native"}, "^method='native' cannot"),
+        ({"method": "row_generation"}, "^method='row_generation' cannot"),
         ({"executor": 4}, "^executor=4"),
         ({"formula": "y ~ log(-x)"}, "None of the 4 series could be fitted. For 's0'"),
     ],
