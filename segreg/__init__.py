@@ -2,6 +2,7 @@
 
 from segreg.api.compare import compare
 from segreg.api.fit import fit
+from segreg.api.many import fit_many
 from segreg.api.model import Model
 from segreg.api.plugin import Block, add_owa, add_regression
 from segreg.errors import (
@@ -21,6 +22,7 @@ from segreg.results.base import Results
 from segreg.results.clusters import ClusterResults
 from segreg.results.continuous import ContinuousResults
 from segreg.results.effects import EffectsResults
+from segreg.results.many import ManyResults
 from segreg.results.panels import PanelResults
 from segreg.results.recurring import RecurringResults
 from segreg.results.segments import SegmentResults
@@ -40,6 +42,7 @@ __all__ = [
     "InfeasibleError",
     "KCentrum",
     "LpNorm",
+    "ManyResults",
     "Model",
     "OptionError",
     "PanelResults",
@@ -58,6 +61,7 @@ __all__ = [
     "add_regression",
     "compare",
     "fit",
+    "fit_many",
 ]
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-import pandas as pd
-
 from segreg.api.model import Bounds, Model
+from segreg.data.reading import Data
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
 from segreg.problem.spells import Recurring
@@ -13,7 +12,7 @@ from segreg.results.base import Results
 
 
 def fit(
-    data: pd.DataFrame | pd.Series,
+    data: Data,
     formula: str | None = None,
     k: int | str = "auto",
     *,
@@ -45,7 +44,8 @@ def fit(
     Parameters
     ----------
     data
-        Rows with a missing value are dropped and counted. The input is never changed.
+        A DataFrame, Series, Dataset or DataArray. Rows with a missing value are dropped and
+        counted. The input is never changed.
     formula
         Such as ``"y ~ x1 + lag(y) + C(season) + trend"``. It runs as Python, so never take
         it from an untrusted source. For a Series it defaults to a constant per regime.

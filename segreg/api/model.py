@@ -4,10 +4,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from segreg.api.panels import refuse_effects
 from segreg.api.statement import Request, state
+from segreg.data.reading import Data
 from segreg.errors import OptionError
 from segreg.inference.cluster_count import choose_clusters
 from segreg.inference.panel_selection import choose_panel_k, suits_panel
@@ -47,7 +46,7 @@ class Model:
 
     def __init__(
         self,
-        data: pd.DataFrame | pd.Series,
+        data: Data,
         formula: str | None = None,
         k: int | str = "auto",
         *,

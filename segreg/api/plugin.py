@@ -4,13 +4,14 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from segreg.api.model import Bounds
 from segreg.api.panels import refuse_effects
 from segreg.api.statement import Request, Statement, state
-from segreg.data.table import read_frame, row_label
+from segreg.data.dataset import Grid
+from segreg.data.reading import Data, read_new
+from segreg.data.table import row_label
 from segreg.errors import DataError, OptionError
 from segreg.problem.catalogue import LossSpec, read_rank_weights
 from segreg.problem.norms import Ball
@@ -59,16 +60,16 @@ class Block:
         """Each row's signed residual from its own regime."""
         return self._surface.resid
 
-    def predict(self, new: pd.DataFrame | pd.Series) -> "linopy.LinearExpression":
+    def predict(self, new: Data) -> "linopy.LinearExpression":
         """Return what each regime predicts for new rows, as an expression over (rows, regime)."""
-        frame = read_frame(new)
+        frame = read_new(new, self._statement.design)
         x = self._statement.design.read_x(frame)
         if (missing := np.isnan(x).any(axis=1)).any():
             raise DataError(
                 f"Row {row_label(frame.index, int(missing.argmax()))} lacks a value that the "
                 "formula needs. Fill it or drop the row."
             )
-        return self._surface.predict(frame, x)
+        return self._surface.predict(frame.index, Grid.of(new, frame.index), x)
 
     def results(self) -> Results:
         """Check the solved model's fit on all rows and return it, without refitting."""
@@ -82,7 +83,7 @@ class Block:
 
 def add_regression(
     m: "linopy.Model",
-    data: pd.DataFrame | pd.Series,
+    data: Data,
     formula: str,
     k: int,
     *,

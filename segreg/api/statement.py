@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from segreg.api.continuous import check_bounds, check_request, shared_terms
 from segreg.api.panels import with_effects
 from segreg.data.axis import date_columns
 from segreg.data.continuous import read_continuous, with_axis_term
+from segreg.data.dataset import Grid
 from segreg.data.design import Design, build_design
 from segreg.data.distances import read_norm
 from segreg.data.effects import read_effects
 from segreg.data.limits import read_restrictions, read_shared
+from segreg.data.reading import default_formula, read_data
 from segreg.data.segments import (
     MinSize,
     check_capacity,
@@ -23,7 +24,6 @@ from segreg.data.segments import (
     read_segment_size,
 )
 from segreg.data.spells import read_spells
-from segreg.data.table import read_frame
 from segreg.errors import OptionError, RowOrderWarning, one_of, warn, whole
 from segreg.inference.cluster_count import check_rule
 from segreg.inference.covariance import Estimator
@@ -156,13 +156,10 @@ def state(request: Request) -> Statement:
             "distance='vertical'."
         )
     k = one_of("k", request.k, RULES) if isinstance(request.k, str) else whole("k", request.k, 1)
-    most, frame, formula = (
-        whole("max_k", request.max_k, 1),
-        read_frame(request.data),
-        request.formula,
+    most, formula = whole("max_k", request.max_k, 1), default_formula(request.data, request.formula)
+    frame = read_data(
+        request.data, formula, along=request.along, weights=request.weights, group=request.group
     )
-    if formula is None and isinstance(request.data, pd.Series):
-        formula = f"`{frame.columns[0]}` ~ 1"
     design = build_design(
         frame, formula, request.along, request.weights, request.group, ordered=ordered
     )
@@ -173,6 +170,7 @@ def state(request: Request) -> Statement:
         raise OptionError(f"standardize={request.standardize!r} must be True or False.")
     design = design.standardized() if request.standardize else design
     design, effects = read_effects(design, request.shared)
+    design = replace(design, grid=Grid.of(request.data, frame.index))
     loss = read_loss(request.loss, len(design.y))
     epsilon = None if loss.limit is None else loss.limit / design.outer_loss(1, 1)
     fewest = epsilon is not None and k == "auto"

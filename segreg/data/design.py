@@ -9,6 +9,7 @@ from pandas.api.types import is_numeric_dtype
 
 from segreg.data.axis import Axis, date_columns, entities, read_axis, read_clock, read_panel_axis
 from segreg.data.columns import read_numbers
+from segreg.data.dataset import Grid
 from segreg.data.encoder import Encoder, learn
 from segreg.data.formula import read_formula, take_out_entity
 from segreg.data.groups import Groups, read_groups
@@ -34,6 +35,8 @@ class Design:
         What residuals are divided by in the loss: 1, or the response's standard deviation.
     groups
         Each row's group, if the user named any.
+    grid
+        The dimensions of the input, if it was a Dataset.
     weight_scale
         The largest of the user's weights, which the inner ones are divided by.
     """
@@ -52,6 +55,7 @@ class Design:
     times: Ints
     timed: bool
     groups: Groups | None
+    grid: Grid | None = None
 
     @property
     def resolution(self) -> float:

@@ -21,7 +21,7 @@ from segreg.kernels.regimes import (
     robust_score,
     running_costs,
 )
-from segreg.kernels.squares import LANES, Blocks, _absorb_in_lanes, _cheapest
+from segreg.kernels.squares import LANES, Blocks, absorb_in_lanes, cheapest
 
 _EPS = float(np.finfo(float).eps)
 _SAMPLE = 1001
@@ -165,10 +165,10 @@ def _programme(blocks: Blocks, n: int, least: int, most: int, work: Tables, fact
             if row - offset < LANES:
                 for slot in range(len(tile)):
                     tile[slot, row - offset] = 0.0
-            _absorb_in_lanes(tile, work.lanes, blocks, row)
+            absorb_in_lanes(tile, work.lanes, blocks, row)
             stop = max(min(row + 2 - least - offset, LANES), 0)
             for layer in range(1, most - 1):
-                best[layer, row + 1] = _cheapest(
+                best[layer, row + 1] = cheapest(
                     best[layer - 1, offset:], tile[-1], any_int(0), stop, best[layer, row + 1]
                 )
 

@@ -125,7 +125,7 @@ def accumulate(blocks: Blocks, first: int, stride: int, work: Floats, costs: Flo
 
 
 @step
-def _absorb_in_lanes(tile: Floats, work: Floats, blocks: Blocks, row: int) -> None:
+def absorb_in_lanes(tile: Floats, work: Floats, blocks: Blocks, row: int) -> None:
     """Add one row to ``LANES`` factors at once.
 
     For each column of x, ``tile`` holds its length, its pivot and the rest of its row of
@@ -162,7 +162,7 @@ def _absorb_in_lanes(tile: Floats, work: Floats, blocks: Blocks, row: int) -> No
 
 
 @step
-def _cheapest(leave: Floats, costs: Floats, first: int, stop: int, best: float) -> float:
+def cheapest(leave: Floats, costs: Floats, first: int, stop: int, best: float) -> float:
     """Return the least of ``best`` and ``leave + costs`` over the lanes ``first:stop``."""
     # Non-negative floats sort like their bits, and only an integer minimum vectorises.
     bits = np.float64(best).view(np.int64)
@@ -199,10 +199,10 @@ def sweep(
             column, own = cell - base, cell - offset < LANES
             for j in range(1, len(leave)):
                 starts = leave[j - 1, offset:]
-                arrive[j, column] = _cheapest(starts, tile[cost], first, stop, arrive[j, column])
+                arrive[j, column] = cheapest(starts, tile[cost], first, stop, arrive[j, column])
             for block in range(2 * cell, 2 * cell + 2):
                 for row in range(blocks.edges[block], blocks.edges[block + 1]):
-                    _absorb_in_lanes(tile, work, blocks, row)
+                    absorb_in_lanes(tile, work, blocks, row)
                 if own and block == 2 * cell:
                     for slot in range(cost + 1):
                         tile[slot, cell - offset] = 0.0

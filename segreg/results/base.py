@@ -308,6 +308,11 @@ class Results(Figures):
             coords={"regime": np.arange(self.k), "term": self._design.encoder.terms},
             attrs={"objective": self.objective, "bound": self.bound, "status": self.status},
         )
+        if self._design.grid is not None:
+            grid, rows = self._design.grid.avoiding(taken), np.sort(self._design.rows)
+            over = {name: dataset[name].to_numpy() for name in ("labels", "fittedvalues", "resid")}
+            spread = {name: grid.spread(each, rows) for name, each in over.items()}
+            return dataset.drop_dims(row).assign(spread)
         if isinstance(labels.index, pd.MultiIndex):
             return dataset.assign_coords(xr.Coordinates.from_pandas_multiindex(labels.index, row))
         return dataset.assign_coords({row: labels.index})

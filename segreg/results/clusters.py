@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from segreg.data.groups import Groups, read_groups
-from segreg.data.table import names, read_frame
+from segreg.data.reading import read_new
+from segreg.data.table import names
 from segreg.errors import OptionError
 from segreg.kernels.arrays import Floats, Ints
 from segreg.report.text import as_text, number
@@ -83,7 +84,7 @@ class ClusterResults(ClusterInference):
             units = self._clusters.units(self.nobs)
             best = self._cheapest(design.x, design.y, design.weights, units)
             return design.series(best[units].astype(np.int64), "regime")
-        frame = read_frame(new)
+        frame = read_new(new, self._design, response=True)
         encoded, units = design.encoder.encode(frame, response=True), np.arange(len(frame))
         if (groups := self._groups_of(frame)) is not None:
             units = np.where(groups.codes < 0, len(groups.labels) + units, groups.codes)

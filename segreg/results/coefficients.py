@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg
 
 from segreg.data.design import Design
 from segreg.data.limits import read_restrictions
-from segreg.errors import between
 from segreg.inference.covariance import Estimator, Spread
 from segreg.inference.hypotheses import prepare_test
 from segreg.inference.regimes import Regime, split_regimes
 from segreg.inference.shared import is_unbound, joint_spread
+from segreg.inference.student import t_table
 from segreg.kernels.arrays import Bools, Floats, Ints
 from segreg.problem.problem import Problem, Solution
 from segreg.problem.structures import Segments
@@ -144,17 +144,7 @@ class Coefficients(ABC):
     def _inference(self, alpha: float = 0.05) -> dict[str, Floats]:
         """Return the columns of ``tidy``, for ``coef.ravel()``."""
         estimate, error = self.coef.to_numpy().ravel(), np.sqrt(self._covariance.diagonal().clip(0))
-        margin = error * special.stdtrit(self._df, 1 - between("alpha", alpha, 0, 1, open=True) / 2)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = estimate / error
-        return {
-            "estimate": estimate,
-            "std_error": error,
-            "statistic": statistic,
-            "pvalue": 2 * special.stdtr(self._df, -np.abs(statistic)),
-            "lower": estimate - margin,
-            "upper": estimate + margin,
-        }
+        return t_table(estimate, error, self._df, alpha)
 
     @property
     def k(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segreg.data.table import read_frame
+from segreg.data.reading import read_new
 from segreg.errors import OptionError
 from segreg.inference.influence import Influence, effects_influence
 from segreg.inference.panel_selection import criterion
@@ -59,7 +59,7 @@ class EffectsResults(PanelResults):
             y = design.series(design.scaling.outer_y(design.y), "").to_numpy()
         else:
             encoded, y = (
-                design.encoder.encode(read_frame(new), response=True),
+                design.encoder.encode(read_new(new, design, response=True), response=True),
                 np.full(len(each), np.nan),
             )
             y[encoded.rows] = encoded.y
@@ -110,7 +110,7 @@ class EffectsResults(PanelResults):
         codes = (
             groups.codes[np.argsort(self._design.rows)]
             if new is None
-            else groups.read(read_frame(new))
+            else groups.read(read_new(new, self._design))
         )
         return index, np.column_stack([x, codes]), shares
 

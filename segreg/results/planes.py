@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from segreg.data.table import read_frame
+from segreg.data.reading import read_new
 from segreg.kernels.arrays import Floats
 from segreg.problem.norms import planes_of
 from segreg.results.prediction import Predictions, Rows
@@ -48,7 +48,7 @@ class Planes(Predictions):
             x = design.x[order] * scaling.x_scale + scaling.x_origin
             points = np.column_stack([x, scaling.outer_y(design.y[order])])
         else:
-            frame = read_frame(new)
+            frame = read_new(new, design, response=True)
             encoded = design.encoder.encode(frame, response=True)
             index, points = frame.index, np.full((len(frame), len(design.coordinates)), np.nan)
             points[encoded.rows] = np.column_stack([encoded.x, encoded.y])

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from segreg.data.columns import read_numbers
-from segreg.data.table import lookup, names, read_frame, row_label
+from segreg.data.reading import Data, read_new
+from segreg.data.table import lookup, names, row_label
 from segreg.errors import OptionError, SegregWarning, warn, whole
 from segreg.kernels.arrays import Floats
 from segreg.results.coefficients import Coefficients
 
-Rows: TypeAlias = pd.DataFrame | pd.Series | None
+Rows: TypeAlias = "Data | None"
 
 
 class Predictions(Coefficients):
@@ -52,7 +53,7 @@ class Predictions(Coefficients):
         design = self._design
         if new is None:
             return design.series(self._nearest(design.x, design.y).astype(np.int64), "regime")
-        frame = read_frame(new)
+        frame = read_new(new, design, response=True)
         encoded = design.encoder.encode(frame, response=True)
         nearest = np.full(len(frame), np.nan)
         x, y = design.scaling.inner_x(encoded.x), design.scaling.inner_y(encoded.y)
@@ -89,7 +90,7 @@ class Predictions(Coefficients):
             index, x = design.series(design.y, "").index, design.x[order]
             shares = choices[self._solution.labels[order]]
         else:
-            frame = read_frame(new)
+            frame = read_new(new, design)
             index, x = frame.index, design.read_x(frame)
             if regime is None:
                 shares = (
@@ -129,7 +130,7 @@ class Predictions(Coefficients):
         design, name = self._design, self._design.weights_name
         if new is None:
             return design.weights[np.argsort(design.rows)]
-        frame = read_frame(new)
+        frame = read_new(new, design)
         if name is None or name not in names(frame):
             return 1 / design.weight_scale
         return read_numbers(lookup(frame, name, "weights"), name, frame.index) / design.weight_scale
