@@ -20,3 +20,54 @@ plugins:
 validation:
   omitted_files: warn
   anchors: warn
+nav:
+  - index.md
+  - Start:
+      - tutorial.md
+      - choosing.md
+      - data.md
+      - results.md
+      - reports.md
+  - Regimes in order:
+      - segments.md
+      - inference.md
+      - robust.md
+      - continuous.md
+      - thresholds.md
+      - recurring.md
+      - panels.md
+  - Clusters:
+      - clusters.md
+      - cluster-inference.md
+      - cluster-search.md
+      - distances.md
+      - tubes.md
+  - Scale and optimisation:
+      - xarray.md
+      - many.md
+      - linopy.md
+      - to-linopy.md
+  - Reference:
+      - support.md
+      - api.md
+      - methods.md
+      - inference-formulas.md
+      - cluster-proofs.md
+      - column-generation.md
+      - architecture.md
+  - Benchmarks:
+      - benchmarks/README.md
+      - benchmarks/segments.md
+      - benchmarks/robust.md
+      - benchmarks/panels.md
+      - benchmarks/recurring.md
+      - benchmarks/thresholds.md
+      - benchmarks/continuous.md
+      - benchmarks/many.md
+      - benchmarks/tubes.md
+      - benchmarks/proofs.md
+      - benchmarks/columns.md
+      - benchmarks/clusters.md
+      - benchmarks/linopy.md
+      - benchmarks/defaults.md
+      - benchmarks/inference.md

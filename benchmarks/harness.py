@@ -6,7 +6,7 @@ import statistics
 import time
 from pathlib import Path
 
-PAGES = Path(__file__).resolve().parents[1] / "docs" / "benchmarks"
+PAGES = Path(__file__).resolve().parents[1] / "docs"
 
 
 def timed(call, seconds=1.0):
@@ -56,7 +56,7 @@ def publish(name, rows):
     table = "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
     print(table)
     marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.S)
-    texts = {page: page.read_text(encoding="utf-8") for page in PAGES.glob("*.md")}
+    texts = {page: page.read_text(encoding="utf-8") for page in PAGES.rglob("*.md")}
     pages = [page for page, text in texts.items() for _ in marked.finditer(text)]
     if len(pages) != 1:
         raise LookupError(f"{PAGES} needs one pair of markers for the table {name!r}.")

@@ -7,7 +7,7 @@ from segreg.errors import between
 from segreg.kernels.arrays import Floats
 
 
-def t_table(estimate: Floats, error: Floats, df: Floats, alpha: float) -> dict[str, Floats]:
+def t_table(estimate: Floats, error: Floats, df: Floats | float, alpha: float) -> dict[str, Floats]:
     """Return the columns of ``tidy``, under t distributions with ``df`` degrees of freedom."""
     margin = error * special.stdtrit(df, 1 - between("alpha", alpha, 0, 1, open=True) / 2)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -20,3 +20,11 @@ def t_table(estimate: Floats, error: Floats, df: Floats, alpha: float) -> dict[s
         "lower": estimate - margin,
         "upper": estimate + margin,
     }
+
+
+def change_table(
+    before: Floats, after: Floats, error: Floats, df: Floats | float, alpha: float
+) -> dict[str, Floats]:
+    """Return the columns of ``changes``; ``error`` is that of the difference."""
+    table = t_table(after - before, error, df, alpha)
+    return {"before": before, "after": after, "change": table.pop("estimate"), **table}

@@ -4,40 +4,32 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from segreg.errors import DataError, OptionError, between, one_of, whole
+from segreg.errors import OptionError, between, one_of, whole
 from segreg.inference import limits
 from segreg.inference.break_dates import MOMENTS, margins
-from segreg.inference.break_statistics import classical_path
 from segreg.inference.break_tests import (
     DRAWS,
     METHODS,
     MOST_BREAKS,
-    QUICK_WORK,
     TESTS,
     THRESHOLD_TESTS,
     TRIMMING,
     Tester,
-    affordable_breaks,
 )
 from segreg.inference.break_thresholds import Threshold, is_threshold
 from segreg.inference.covariance import Spread
-from segreg.inference.diagnostics import describe_residuals
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
 from segreg.inference.stack import Stack
+from segreg.inference.student import change_table
 from segreg.kernels.arrays import Ints
 from segreg.problem.structures import Segments
-from segreg.report.text import as_text
 from segreg.results.ordered import OrderedResults
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -236,7 +228,6 @@ class BreakInference(OrderedResults):
         """
         if cov_type is not None or not self._is_quantile_regression:
             self._require_least_squares("changes")
-        level = 1 - between("alpha", alpha, 0, 1, open=True) / 2
         spreads, matrix = self._spreads_for(cov_type, cov_kwds), self._design.scaling.matrix
         variances = np.array([np.diag(matrix @ each.covariance @ matrix.T) for each in spreads])
         variances[[self._is_exact(j) for j in range(self.k)]] = 0.0
@@ -244,47 +235,12 @@ class BreakInference(OrderedResults):
         change, total = np.diff(coef, axis=0), variances[1:] + variances[:-1]
         error = np.sqrt(np.where((total > 0) & ~np.isnan(change), total, np.nan))
         df = np.fmin(dfs[1:], dfs[:-1])[:, None]  # as in t_test
-        margin = error * special.stdtrit(df, level)
-        columns = {
-            "before": coef[:-1],
-            "after": coef[1:],
-            "change": change,
-            "std_error": error,
-            "statistic": change / error,
-            "pvalue": 2 * special.stdtr(df, -np.abs(change / error)),
-            "lower": change - margin,
-            "upper": change + margin,
-        }
+        columns = change_table(coef[:-1], coef[1:], error, df, alpha)
         levels = [self.breaks.to_flat_index(), self._design.encoder.terms]
         codes = np.indices(change.shape).reshape(2, -1)
         arrays = [pd.Index(each).take(code) for each, code in zip(levels, codes, strict=True)]
         index = pd.MultiIndex.from_arrays(arrays, names=["break", "term"])
         return pd.DataFrame({name: each.ravel() for name, each in columns.items()}, index)
-
-    def plot_f_path(self, ax: "Axes | None" = None, trimming: float = TRIMMING) -> "Axes":
-        """Draw the classical F statistic for one break at each date, not divided by q.
-
-        It shows where the evidence lies. For its strength, see ``break_tests``.
-        """
-        from segreg.report.plots import draw_curves
-
-        self._require_least_squares("plot_f_path")
-        sample, share = self._sample(), between("trimming", trimming, 0, 0.5, open=True)
-        rows, path = classical_path(sample, max(int(share * sample.n + 1e-9), sample.q + 1))
-        along, name = self._abscissa(None)
-        places = along[np.flatnonzero(self._problem.weights)[rows]]
-        return draw_curves(ax, places, {"F": path}, (name, f"F statistic for one {self._noun}"))
-
-    def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
-        breaks, axis = self._starts(), self._design.axis
-        if self.k == 1:
-            return breaks, None
-        try:
-            intervals = self.break_conf_int()
-            lower, upper = (self._labels_like(intervals[end]) for end in ("lower", "upper"))
-            return breaks, (axis.place(lower, "lower"), axis.place(upper, "upper"))
-        except (DataError, OptionError):  # this fit has no intervals
-            return breaks, None
 
     def _starts(self) -> pd.Index:
         given = list(self._segments.given)
@@ -350,58 +306,3 @@ class BreakInference(OrderedResults):
             else:
                 spreads.append(Spread(root @ matrix[np.ix_(known, known)] @ root.T, np.inf))
         return spreads
-
-    @cached_property
-    def _headline(self) -> tuple[pd.DataFrame | None, str]:
-        """The summary's test of no break, if there is one, and the note that goes with it."""
-        sample, noun = self._sample(), self._noun
-        tester = Tester(self._options, Sandwich(), work=QUICK_WORK)
-        most = affordable_breaks(sample, bootstrap=self.is_threshold)
-        if most == 0:
-            return None, f"No test of no {noun}, which is slow at this size: see break_tests()."
-        try:
-            table = self._test(tester, sample, TRIMMING, most, ("UDmax" if most > 1 else "supF",))
-        except (DataError, OptionError) as error:
-            return None, f"No test of no {noun}: {error}"
-        scope = f"at the given {noun}s"
-        if not self._dates_are_known:
-            scope = f"up to {most}" if most > 1 else "one"
-            scope = f"against {scope}, with trimming {TRIMMING}"
-        note = (
-            f"{table.index[0]} tests no {noun} {scope}. It allows for serial correlation and "
-            "unequal variances, and is not divided by q."
-        )
-        names = {"pvalue": "P>stat", "critical": "5% critical", "method": "p-value from"}
-        return table.rename(columns=names), note
-
-    def _tables(self, alpha: float) -> dict[str, pd.DataFrame]:
-        if not self._problem.is_least_squares:
-            return {}
-        tables = {}
-        if self.k > 1 and not self._dates_are_known:
-            intervals = self.break_conf_int(alpha)
-            ends = {key: as_text(self._labels_like(intervals[key])) for key in ("lower", "upper")}
-            marks = np.where(intervals["clipped"], "clipped", "")
-            marks = np.where(np.isinf(intervals["rows_before"]), "not located", marks)
-            index = pd.Index(as_text(self.breaks), name=self._noun)
-            kind = "likelihood-ratio " * self.is_threshold
-            title = f"{self._noun.title()}s, with {100 * (1 - alpha):g}% {kind}intervals"
-            tables[title] = pd.DataFrame(ends | ({"note": marks} if any(marks) else {}), index)
-        if (test := self._headline[0]) is not None:
-            tables[f"Test of no {self._noun}"] = test
-        if self._inner_ssr > self._problem.floor:
-            measures = describe_residuals(self._regimes)
-            tables["Diagnostics"] = pd.DataFrame(measures, pd.Index(["residuals"], name=""))
-        return tables
-
-    def _labels_like(self, column: pd.Series) -> pd.Index:
-        nested = isinstance(self._design.axis.labels, pd.MultiIndex)
-        return pd.MultiIndex.from_tuples(column) if nested else pd.Index(column)
-
-    def _break_notes(self) -> list[str]:
-        rule = (
-            f"A row is above a threshold if its {self._design.axis.name} is at least that value. "
-            "Any threshold down to the next lower value in the data fits as well."
-        )
-        notes = [rule] * (self.is_threshold and self.k > 1 and not self._dates_are_known)
-        return [*notes, self._headline[1]] if self._problem.is_least_squares else notes

@@ -7,12 +7,12 @@ import pandas as pd
 from segreg.data.segments import MinSize
 from segreg.inference.covariance import Spread
 from segreg.inference.selection import Choice
-from segreg.results.breaks import BreakInference
+from segreg.results.break_reports import BreakReports
 from segreg.results.choice import Chosen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SegmentResults(BreakInference, Chosen):
+class SegmentResults(BreakReports, Chosen):
     """``Results`` with consecutive regimes: ``breaks``, their tests and ``selection``."""
 
     _min_size: MinSize
