@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from segreg.data.scaling import Scaling
 from segreg.inference.selection import Choice
 from segreg.kernels.arrays import Bools
 from segreg.problem.problem import Problem, Solution
@@ -30,11 +31,11 @@ _SHARE = 0.3  # of the effort, for the fit where a bound is still to come
 
 
 def resisting(
-    search: Search, problem: Problem, k: int | str, options: Options
+    search: Search, problem: Problem, k: int | str, options: Options, scaling: Scaling
 ) -> tuple[Problem, Outcome, Choice | None]:
     """Search; return also the problem, with the rounding level of the rows that decide the fit."""
     gross = _gross(problem)
-    if not gross.any() or k in ("bic", "lwz"):  # these rules weigh the whole loss by definition
+    if not gross.any():
         return problem, *search(problem, k, options)
     started, additive = time.monotonic(), problem.loss.is_additive
 
@@ -43,8 +44,13 @@ def resisting(
             return options
         return replace(options, time_limit=max(started + options.time_limit - time.monotonic(), 0))
 
-    unit, share = _MARGIN * float(np.abs(problem.y[~gross]).max()), _SHARE if additive else 1.0
-    pulled = _pulled_in(problem, unit)
+    if k in ("bic", "lwz"):  # these rules weigh the whole loss by definition
+        outcome, choice = search(problem, k, options)
+        if outcome.stopped is None:
+            problem, outcome, _ = resisting(search, problem, outcome.solution.k, rest(), scaling)
+        return problem, outcome, choice
+    unit, share = _MARGIN * float(np.abs(problem.y[~gross]).max()), _SHARE if additive else 0.7
+    pulled = _pulled_in(problem, unit, scaling)
     limit = options.time_limit and options.time_limit * share
     first = replace(options, time_limit=limit, effort=options.effort * share)
     outcome, choice = search(pulled, k, replace(first, loss_unit=options.loss_unit * unit))
@@ -64,7 +70,11 @@ def resisting(
             solution = verify(fine, claim)
     last = {"bound": solution.bound, "objective": solution.objective}
     solution = replace(solution, claim=replace(claim, history=(last,)))
-    return fine, replace(outcome, solution=solution), choice and _moved(choice, near, solution, unit)
+    return (
+        fine,
+        replace(outcome, solution=solution),
+        choice and _moved(choice, near, solution, unit),
+    )
 
 
 def _gross(problem: Problem) -> Bools:
@@ -78,15 +88,13 @@ def _gross(problem: Problem) -> Bools:
     return np.asarray(sizes > typical * (_GROSS_IN_SUM if loss.is_additive else _GROSS_IN_RANKS))
 
 
-def _pulled_in(problem: Problem, unit: float) -> Problem:
+def _pulled_in(problem: Problem, unit: float, scaling: Scaling) -> Problem:
     """Return the problem with y in multiples of ``unit``, and at most 1."""
-    limits, arithmetic = problem.restrictions, 2 * np.finfo(float).eps * (1 + len(problem.y) ** 0.5)
-    # What is left of the resolution comes from the level of y, and stays in the user's units.
-    level = max(problem.resolution - arithmetic, 0.0) * (problem.resolution > 1.001 * arithmetic)
+    limits, finer = problem.restrictions, replace(scaling, y_scale=scaling.y_scale * unit)
     return replace(
         problem,
         y=(problem.y / unit).clip(-1, 1),
-        resolution=float(arithmetic + level / unit),
+        resolution=problem.resolution - scaling.resolution + finer.resolution,
         restrictions=limits and replace(limits, rhs=limits.rhs / unit),
     )
 

@@ -16,6 +16,7 @@ from segreg.search.quantile_costs import QuantileCosts, Table
 from segreg.search.refinement import Passes, Refinement
 
 _MOST_MOVES = 8
+_MOST_FENCED = 6
 
 
 class QuantileRefinement(Refinement):
@@ -44,6 +45,23 @@ class QuantileRefinement(Refinement):
         bound = sum(plane.bound for plane in planes) if k in (1, self._units) else self.bounds[k]
         coef = np.array([plane.coef for plane in planes])
         return Candidate(self._segments.labels(self.breaks[k]), coef, bound, tolerance=1e-8)
+
+    def _first_cells(self) -> Cells:
+        """Fence in the few values that outweigh a break.
+
+        Inside a cell with room for two breaks such a row would cost nothing, and then no other
+        cell could be discarded. So it lies between cells, and those near it are narrow.
+        """
+        segments, units, sizes = self._segments, self._units, np.abs(self._problem.y)
+        gross = np.flatnonzero(sizes > np.median(sizes) * max(len(sizes) / 10, 100))
+        if units == 1 or len(gross) > _MOST_FENCED:
+            return Cells.everything(units)
+        after = segments.cuts.searchsorted(gross, side="right")
+        span = np.minimum(segments.reach[after - 1], units) - (after - 1)
+        span = np.maximum(span, after - segments.eligible[after])
+        fences = after[:, None] + np.outer(span, np.arange(-4, 5)) // 5
+        low = np.unique(np.append(fences.clip(1, units), [0, 1, units]))
+        return Cells(low, np.append(low[1:] - 1, units))
 
     def _fewest_cells(self, k: int) -> int:
         return max(24, 3 * k)
