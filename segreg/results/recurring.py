@@ -8,6 +8,7 @@ import pandas as pd
 
 from segreg.data.segments import MinSize
 from segreg.inference.covariance import Spread
+from segreg.inference.selection import quantile_criterion
 from segreg.inference.spells import LEAST_CONTRAST, contrasts
 from segreg.problem.spells import Spells
 from segreg.report.text import as_text, number
@@ -59,9 +60,13 @@ class RecurringResults(OrderedResults):
 
     @property
     def bic(self) -> float:
-        """The Bayesian information criterion, counting each break and the variance."""
-        returns = len(self._edges) - 1 - self.k
-        return super().bic + returns * math.log(np.count_nonzero(self._design.weights))
+        """The Bayesian information criterion, counting each break and the errors' scale."""
+        problem, returns = self._problem, len(self._edges) - 1 - self.k
+        rows, plain = np.count_nonzero(problem.weights), super().bic
+        if problem.loss.is_additive and problem.loss.power == 1:  # as for segments
+            plain = quantile_criterion(problem, "bic", self.k, self._solution.objective)
+            plain += 2 * rows * math.log(self._outer(1.0))
+        return float(plain + returns * math.log(rows))
 
     def _spans(self) -> dict[str, pd.Index]:
         return {}
