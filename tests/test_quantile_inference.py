@@ -56,7 +56,7 @@ def test_the_size_of_outliers_and_the_units_change_nothing():
         (series(60, 0).eval("y = 2 * x"), {}, "exact"),
         (series(60, 0), {"coef_bounds": {"x": (0, 0.5)}}, "constraints"),
         (series(60, 0).assign(g=np.arange(60) % 4), {"group": "g"}, "with groups"),
-        (series(30, 0), {"k": 2, "structure": "clusters", "time_limit": 0}, "none are known"),
+        (series(30, 0), {"k": 2, "structure": "clusters", "time_limit": 0}, "clusters overlap"),
     ],
 )
 def test_no_errors_where_none_are_valid(df, arguments, reason):
