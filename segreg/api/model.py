@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from segreg.api.gross import Found, resisting
 from segreg.api.panels import refuse_effects
 from segreg.api.statement import Request, state
 from segreg.data.reading import Data
@@ -13,6 +14,7 @@ from segreg.inference.panel_selection import choose_panel_k, suits_panel
 from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
+from segreg.problem.problem import Problem
 from segreg.problem.spells import Recurring
 from segreg.problem.structures import Clusters
 from segreg.results.base import Results
@@ -176,11 +178,15 @@ class Model:
             outcome, choice = choose_panel_k(
                 problem, statement.design, statement.k, statement.most, options
             )
-        elif isinstance(statement.k, str):
-            times = statement.design.times
-            outcome, choice = choose_k(problem, statement.k, statement.most, times, options)
         else:
-            outcome, choice = solve(problem, statement.k, options), None
+            problem, outcome, choice = resisting(
+                self._search, problem, statement.k, options, statement.design.scaling
+            )
         if surface is not None:
             surface.publish(outcome.solution.claim, optimal=outcome.solution.status != "feasible")
         return statement.results(problem, outcome, options, estimator, choice)
+
+    def _search(self, problem: Problem, k: int | str, options: Options) -> Found:
+        if isinstance(k, str):
+            return choose_k(problem, k, self._statement.most, self._statement.design.times, options)
+        return solve(problem, k, options), None

@@ -162,7 +162,7 @@ def _choose_for_quantile(
                 scores = _quantile_scores(run, penalties, times)
         else:
             run.search.run(penalties)
-        costs, scored = run.search.costs, bool(scores)
+        costs, scored, hurried = run.search.costs, bool(scores), run.budget.stopped is not None
         scores = scores or {k: quantile_criterion(problem, rule, k, costs[k]) for k in ks}
         best = min(ks, key=scores.__getitem__)
         outcome, fits = run.finish(best), {}
@@ -175,7 +175,7 @@ def _choose_for_quantile(
     elif not scored:
         scores = dict.fromkeys(ks, math.nan)
     trials = [Trial(k, f.objective, f.bound, f.status, scores[k]) for k, f in sorted(fits.items())]
-    undecided = [k for k in ks if k != best and not scored]
+    undecided = [k for k in ks if k != best and (hurried or not scored)]
     if rule != "auto":
         bounds, beaten = {k: fit.bound for k, fit in fits.items()}, scores[best] - 1e-7 * n
         undecided = [
@@ -197,7 +197,12 @@ def _quantile_scores(run: Run, penalties: dict[int, float], times: Ints) -> dict
     prices = {k: _QUANTILE_PRICE * _auto(n, q, k) for k in penalties}
 
     def weigh(k: int) -> Evidence:
-        budget.spend(500.0 * n * (q + 1))
+        work = 500.0 * n * (q + 1)
+        # Where that is quick, even a stopped search is scored: its own ranking heeds outliers.
+        if work * most <= 0.5 * SECOND:
+            budget.work -= work
+        else:
+            budget.spend(work)
         return Evidence.of(problem, run.solution(k), times)
 
     with budget.at_most(_SCOUTING_WORK):

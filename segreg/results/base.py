@@ -157,7 +157,11 @@ class Results(Figures):
     @property
     def fittedvalues(self) -> pd.Series:
         """Each row's value under its own regime."""
-        fitted = self._design.scaling.outer_y(self._design.y - self._vertical)
+        inner = self._design.y - self._vertical
+        if not self._problem.loss.is_squares and self._problem.norm is None:
+            # The residual of a gross value holds none of the fit's digits.
+            inner = (self._problem.x * self._solution.coef[self._solution.labels]).sum(axis=1)
+        fitted = self._design.scaling.outer_y(inner)
         return self._design.series(fitted, self._design.encoder.response)
 
     @property

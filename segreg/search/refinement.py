@@ -87,7 +87,7 @@ class Refinement:
 
     def run(self, penalties: Mapping[int, float]) -> None:
         """Search until each k of ``penalties`` is proven, or loses on ``log(cost) + penalty``."""
-        cells = Cells.everything(self._units)
+        cells = self._first_cells()
         promise: Floats = np.zeros(0)
         pruning, loose = True, self._starts_loose
         with self._budget.stoppable():
@@ -128,6 +128,9 @@ class Refinement:
             bound = sum(fit.ssr for fit in fits)
         coef = np.array([fit.coef for fit in fits])
         return Candidate(segments.labels(self.breaks[k]), coef, bound, tolerance=1e-10)
+
+    def _first_cells(self) -> Cells:
+        return Cells.everything(self._units)
 
     def _fewest_cells(self, k: int) -> int:
         return max(_FEWEST_CELLS, 8 * k)
