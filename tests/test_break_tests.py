@@ -1,6 +1,5 @@
 """Tests for breaks. benchmarks/inference.py measures their size and power on many more trials."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +13,6 @@ from scipy.signal import lfilter
 import segreg
 from segreg.inference import limits
 from segreg.inference.break_statistics import drawn_splits
-from segreg.problem.losses import Loss
 
 POOLED = {"cov_type": "nonrobust", "cov_kwds": {"pooled": True}}
 TEXTBOOK = {"pvalues": "asymptotic", **POOLED}
@@ -241,8 +239,7 @@ def test_bad_options(nile, options, message):
 
 
 def test_other_losses_are_refused_and_left_out_of_the_summary(nile):
-    res = segreg.fit(nile, "flow ~ 1")
-    res = replace(res, _problem=replace(res._problem, loss=Loss("absolute", 1)))
+    res = segreg.fit(nile, "flow ~ 1", 2, loss="max")
     for method in (res.break_tests, res.break_conf_int, res.changes):
         with pytest.raises(segreg.OptionError, match="only for plain least squares"):
             method()

@@ -30,7 +30,6 @@ def test_parallel_lines_are_recovered_in_order(loss, sizes):
     assert res.labels.index.equals(df.index)
 
 
-@pytest.mark.parametrize("method", ["milp", "row_generation"])
 @pytest.mark.parametrize(
     ("coef", "scale"),
     [
@@ -40,15 +39,16 @@ def test_parallel_lines_are_recovered_in_order(loss, sizes):
         ([(0, 1), (1, -1)], 1e7),
     ],
 )
-def test_no_false_optimum(coef, scale, method, solver):
+def test_no_false_optimum(coef, scale, solver):
     df, _ = lines((4, 4), coef, noise=0.3, seed=1)
     x = np.column_stack([np.ones(8), df["x"]])
     optimum = scale * brute.best_convex(
         x, df["y"].to_numpy(), brute.partitions(8, 2), ranks=np.eye(8)[-1]
     )
-    res = clusters(df * [1, scale], 2, loss="max", method=method, solver=solver)
-    assert res.bound <= optimum * (1 + 1e-6)
-    assert res.objective == pytest.approx(optimum, rel=1e-6)
+    for method in ("milp", "row_generation"):
+        res = clusters(df * [1, scale], 2, loss="max", method=method, solver=solver)
+        assert res.bound <= optimum * (1 + 1e-6)
+        assert res.objective == pytest.approx(optimum, rel=1e-6)
 
 
 def test_row_generation_needs_few_rows_and_keeps_its_history():

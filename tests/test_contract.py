@@ -96,14 +96,14 @@ def test_row_generation(name, structure, solver):
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("name", LOSSES)
-@pytest.mark.parametrize("method", ["auto", "native", "heuristic"])
+@pytest.mark.parametrize("method", ["auto", "native", "column_generation", "heuristic"])
 def test_methods_without_a_named_solver(method, name, structure):
     arguments, keywords, optimum = case(name, structure)
     try:
         res = segreg.fit(*arguments, **keywords, method=method)
     except segreg.OptionError as error:
-        assert method == "native" and "Use method=" in str(error)  # noqa: PT017, PT018
-        assert name not in CONVEX or (structure == "clusters" and name != "max")
+        assert method not in ("auto", "heuristic") and "Use method=" in str(error)  # noqa: PT017, PT018
+        assert method != "native" or name not in CONVEX
         return
     assert res.bound <= optimum * (1 + 1e-6) + 1e-9 <= res.objective * (1 + 2e-6) + 2e-9
     if method != "heuristic":

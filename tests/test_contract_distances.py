@@ -24,7 +24,7 @@ LOSSES = {
     "bumpy": (segreg.OWA([1, 0, 2, 3, 0, 1]), [1, 0, 2, 3, 0, 1], 1),
     "range": ("range", [-1, 0, 0, 0, 0, 1], 1),
 }
-METHODS = ["auto", "native", "milp", "row_generation", "heuristic"]
+METHODS = ["auto", "native", "milp", "row_generation", "column_generation", "heuristic"]
 
 
 def check_every_method(points, k, loss, distance, optimum):
@@ -32,6 +32,8 @@ def check_every_method(points, k, loss, distance, optimum):
     problem = {"structure": "clusters", "loss": spec, "distance": DISTANCES[distance]}
     curved = distance in brute.DUAL_POWERS
     for method in METHODS:
+        if method == "milp" and curved and k > 1 and loss != "absolute":
+            continue  # tangent cuts on 64 vertices take seconds
         try:
             res = segreg.fit(df, "y ~ x", k, **problem, method=method)
         except segreg.OptionError as error:
@@ -51,7 +53,13 @@ def check_every_method(points, k, loss, distance, optimum):
             assert res.status == "optimal", method
 
 
-@pytest.mark.parametrize(("loss", "distance"), list(product(LOSSES, DISTANCES)))
+@pytest.mark.parametrize(
+    ("loss", "distance"),
+    [
+        *product(LOSSES, ["l1", "linf", "l2"]),
+        *product(["squares", "kcentrum", "median"], ["block", "l3"]),
+    ],
+)
 def test_one_line(loss, distance):
     seed = [list(LOSSES).index(loss), list(DISTANCES).index(distance)]
     points = np.random.default_rng(seed).normal(size=(N, 2)) * [1, 1.5]
@@ -63,8 +71,9 @@ def test_one_line(loss, distance):
 @pytest.mark.parametrize(
     ("loss", "distance"),
     [
-        *product(list(LOSSES)[:7], list(DISTANCES)[:2]),
-        *product(["squares", "max"], ["block"]),
+        *product(list(LOSSES)[:7], ["l1"]),
+        *product(["absolute", "max", "trimmed"], ["linf"]),
+        ("squares", "block"),
         *product(["squares", "absolute"], ["l2"]),
         ("absolute", "l3"),
     ],

@@ -15,7 +15,7 @@ MAX = {"ranks": np.eye(N)[-1]}
 NOT_RISING = (np.array([[0, 1, 0, 0], [0, 0, 0, 1]]), np.zeros(2))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def df():
     rng = np.random.default_rng(5)
     x = rng.permutation(N) / 2
@@ -28,9 +28,14 @@ def best(df, every=None, **loss):
     return brute.best_convex(x, df["y"].to_numpy(), every or brute.runs(N, 2, 3), **loss)
 
 
+@pytest.fixture(scope="module")
+def capped(df):
+    return best(df, limits=(NOT_RISING[0], [0.2, 0.2]))
+
+
 @pytest.mark.parametrize(("x_scale", "y_scale"), [(1, 1), (1e9, 1), (1e-9, 1), (1, 1e-9), (1, 1e9)])
 @pytest.mark.parametrize("how", ["small", "linopy", "bound", "variable", "indicator"])
-def test_an_edit_holds_at_any_scale(df, x_scale, y_scale, how, solver):
+def test_an_edit_holds_at_any_scale(df, capped, x_scale, y_scale, how, solver):
     scaled, unit = df * [x_scale, y_scale], y_scale / x_scale
     model = segreg.Model(scaled, "y ~ x", 2, loss="absolute")
     slope = model.coef.sel(term="x", drop=True)
@@ -54,9 +59,7 @@ def test_an_edit_holds_at_any_scale(df, x_scale, y_scale, how, solver):
             )
     res = model.fit(solver=solver)
     assert res.coef["x"].max() / unit == pytest.approx(0.2, abs=1e-8)
-    assert res.objective / y_scale == pytest.approx(
-        best(df, limits=(NOT_RISING[0], [0.2, 0.2])), rel=1e-6
-    )
+    assert res.objective / y_scale == pytest.approx(capped, rel=1e-6)
     assert res.status.startswith("optimal")
     np.testing.assert_allclose(model.coef.solution, res.coef)
 

@@ -13,8 +13,8 @@ from segreg.errors import DataError, OptionError, between, whole
 from segreg.inference.break_tests import DRAWS
 from segreg.inference.covariance import Spread
 from segreg.inference.diagnostics import describe_residuals
-from segreg.inference.kink_test import KinkTester
 from segreg.inference.kinks import Kinks
+from segreg.inference.no_kink import KinkTester
 from segreg.inference.regimes import Regime, split_regimes
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
