@@ -321,3 +321,50 @@ def test_a_cluster_gives_the_same_and_survives_a_lost_worker(cube, tmp_path):
     assert mark.exists()
     assert not many.errors
     xr.testing.assert_allclose(many.to_xarray(), expected.to_xarray())
+
+
+@pytest.mark.parametrize("formula", ["y ~ kind * x", "y ~ x + lag(kind)"])
+def test_a_series_with_one_category_keeps_its_intercept(formula):
+    df = stores(2)
+    df.loc[df["store"] == "s1", "kind"] = "a"
+    assert_like_a_loop(df, formula, 2, in_kernel=2, along="date")
+
+
+def test_a_category_that_is_fitted_exactly_leaves_the_errors_to_fit():
+    df = stores(3)
+    df.loc[(df["kind"] != "b") & (df["date"] < DATES[24]) & (df["store"] == "s1"), "y"] = 0.1
+    assert_like_a_loop(df, "y ~ kind", 2, in_kernel=2, along="date", min_size=0.5)
+
+
+@pytest.mark.parametrize("spelling", [None, "%Y-%m-%d"])
+@pytest.mark.parametrize("formula", ["y ~ date", "y ~ lag(y) + trend"])
+def test_series_whose_responses_start_late_equal_a_loop(formula, spelling):
+    df = stores(3)
+    df.loc[[48, 49, 110], "y"] = np.nan
+    df["date"] = df["date"].dt.strftime(spelling) if spelling else df["date"]
+    assert_like_a_loop(df, formula, 2, in_kernel=3, along="date")
+
+
+@pytest.mark.parametrize("bad", ["s0", "s2"])
+def test_a_value_that_numpy_refuses_stops_only_its_series(bad):
+    df = stores(3).astype({"x": object})
+    df.loc[df["store"] == bad, "x"] = 10**400
+    many = segreg.fit_many(df, "y ~ x", 2, by="store", along="date")
+    assert (list(many.errors), len(many)) == ([bad], 2)
+
+
+def test_a_missing_key_is_dropped_from_a_dataset_too():
+    df = stores(3).replace({"store": {"s0": 0.0, "s1": 1.0, "s2": 2.0}}).astype({"store": float})
+    cube = df.set_index(["store", "date"]).to_xarray().assign_coords(store=[0.0, np.nan, 2.0])
+    df["store"] = df["store"].replace(1.0, np.nan)
+    long, wide = (
+        segreg.fit_many(each, "y ~ x", 2, by="store", along="date") for each in (df, cube)
+    )
+    assert_same(long, wide)
+    assert str(long.summary()) == str(wide.summary())
+
+
+def test_keys_that_cannot_be_hashed_are_refused():
+    df = stores(2)
+    with pytest.raises(segreg.DataError, match="cannot be keys"):
+        segreg.fit_many(df.assign(store=df["store"].map(list)), "y ~ x", by="store", along="date")

@@ -363,3 +363,10 @@ def test_the_grunfeld_examples_equal_enumeration():
     sides = [np.array([0, *rest])[firm] == 1 for rest in product([0, 1], repeat=10) if any(rest)]
     best = min(sum(np.linalg.lstsq(x[rows], y[rows])[1][0] for rows in (s, ~s)) for s in sides)
     assert res.objective == pytest.approx(best)
+
+
+def test_changes_with_another_covariance_points_to_fit():
+    df = sm.datasets.grunfeld.load_pandas().data
+    res = segreg.fit(df, "invest ~ value + firm", 2, along="year", group="firm")
+    with pytest.raises(segreg.OptionError, match=r"to fit\(\) instead"):
+        res.changes(cov_type="nonrobust")

@@ -12,9 +12,9 @@ import numpy as np
 
 from segreg.api.model import Model
 from segreg.api.statement import Request, state
-from segreg.data.batch import batches, can_batch
+from segreg.data.batch import BAD_VALUES, batches, can_batch
 from segreg.data.formula import read_formula
-from segreg.data.segments import _count, default_rows
+from segreg.data.segments import default_rows, read_count
 from segreg.data.split import Block, Chunk, CubeSeries, FrameSeries
 from segreg.errors import DataError, OptionError, SegregError, one_of
 from segreg.inference.covariance import DEFAULT
@@ -68,7 +68,7 @@ class Call:
                 statement.estimator(self.cov_type, self.cov_kwds)
                 most = statement.most if isinstance(statement.k, str) else statement.k
                 choose_method(statement.problem, most, self.options)
-            except SegregError as error:
+            except BAD_VALUES as error:
                 errors.append(error)
                 continue
             if self.request.structure is None and statement.problem.norm is None:
@@ -77,7 +77,8 @@ class Call:
         first = errors[0]
         messages = [str(error) for error in errors if type(error) is type(first)]
         certain = isinstance(first, OptionError) or len(messages) > 1
-        if certain and not isinstance(first, DataError) and len(set(messages)) == 1:
+        of_call = isinstance(first, SegregError) and not isinstance(first, DataError)
+        if certain and of_call and len(set(messages)) == 1:
             raise first
         return self
 
@@ -104,7 +105,7 @@ class Call:
         """Return the ``min_size``, in rows, of series of these sizes."""
         size, (lengths, which) = self.request.min_size, np.unique(sizes, return_inverse=True)
         rows = [
-            default_rows(n, q) if size is None else min(_count(size, n), n + 1)
+            default_rows(n, q) if size is None else min(read_count(size, n), n + 1)
             for n in lengths.tolist()
         ]
         return np.array(rows, np.int64)[which]

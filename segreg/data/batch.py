@@ -25,18 +25,20 @@ from segreg.data.axis import (
     read_clock,
 )
 from segreg.data.dates import is_time
-from segreg.data.design import _read_weights
+from segreg.data.design import read_weights
 from segreg.data.encoder import TREND, learn
 from segreg.data.formula import Formula
 from segreg.data.split import Chunk
 from segreg.data.table import lookup, names
-from segreg.errors import SegregError
 from segreg.kernels.arrays import Bools, Ints
 from segreg.kernels.squares import Blocks
 
 _ROW_BY_ROW = {"I", "Q", "abs", "diff", "exp", "exp2", "exp10", "lag", "log", "log2", "log10"}
 _ROW_BY_ROW |= {"sqrt"}
 _LOWEST_DATE_CODE = 180_000
+
+BAD_VALUES = (ValueError, TypeError, ArithmeticError)
+"""What the labels or values of one series can raise. A ``SegregError`` is among them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,14 +125,14 @@ def batches(chunk: Chunk, formula: Formula, along: object, weights: Hashable) ->
     """Yield the series whose regimes follow time, with one row per date and positive weights."""
     try:
         sets = _alike(chunk, formula, along, weights)
-    except (SegregError, TypeError):  # labels or values that some series cannot be fitted with
+    except BAD_VALUES:
         yield from _in_halves(chunk, formula, along, weights)
         return
     for members in sets:
         part = chunk.take(members)
         try:
             found: Iterable[Batch | None] = [_encode(part, formula, along, weights)]
-        except SegregError:
+        except BAD_VALUES:
             found = _in_halves(part, formula, along, weights)
         for batch in filter(None, found):
             yield replace(batch, members=members[batch.members])
@@ -155,7 +157,7 @@ def _alike(chunk: Chunk, formula: Formula, along: object, weights: Hashable) -> 
     times = chunk.positions if axis.given else axis.keys
     present = {name: column.notna().to_numpy() for name, column in columns.items()}
     dated = np.asarray(axis.values.notna())
-    complete = np.all([dated, ~np.isnan(_read_weights(frame, weights)), *present.values()], axis=0)
+    complete = np.all([dated, ~np.isnan(read_weights(frame, weights)), *present.values()], axis=0)
 
     def distinct(values: Any, rows: Bools) -> Any:
         """Return a hash of the set of values that each series has in some rows."""
@@ -165,20 +167,31 @@ def _alike(chunk: Chunk, formula: Formula, along: object, weights: Hashable) -> 
         np.add.at(hashes, owner, pd.util.hash_array(code + 1))
         return hashes
 
+    def lowest(values: Any, rows: Bools) -> Any:
+        """Return a hash of the least value that each series has in some rows."""
+        least = np.full(len(chunk), values[rows].max(initial=0))
+        np.minimum.at(least, owners[rows], values[rows])
+        return pd.util.hash_array(least)
+
+    responses = {use.name for use in formula.uses if use.term < 0} & present.keys()
+    answered = np.all([np.ones(len(frame), bool), *(present[name] for name in responses)], axis=0)
     filled = np.logical_or.reduceat(complete, chunk.edges[:-1])
     traits = [filled]
     if formula.looks_back or not _is_read_alike(axis):
         traits.append(distinct(times, dated))
-    if TREND in formula.regressors and TREND not in columns and not formula.looks_back:
-        first = np.full(len(chunk), times[dated].max(initial=0))
-        np.minimum.at(first, owners[complete], times[complete])
-        traits.append(pd.util.hash_array(first))
+    if TREND in formula.regressors and TREND not in columns:
+        traits.append(lowest(times, dated & answered if formula.looks_back else complete))
     for name, column in columns.items():
         ways = {use.how for use in formula.uses if use.name == name}
         if ways == {"value"} and _is_plain(column):
             continue
         traits.append(distinct(column, present[name]))
-        if ways != {"value"} or not is_time(pd.Index(column[:0])):  # its categories
+        timed, counted = is_time(pd.Index(column[:0])), present[name] & answered
+        if timed:  # the date from which it counts
+            traits.append(lowest(pd.Index(column).asi8, counted))
+        elif ways == {"value"}:  # text may be dates too
+            traits.append(distinct(column, counted))
+        if ways != {"value"} or not timed:  # its categories
             traits.append(distinct(column, dated if formula.looks_back else complete))
             if formula.looks_back and not isinstance(column.dtype, pd.CategoricalDtype):
                 traits += [distinct(times, dated & ~there) for there in present.values()]
@@ -232,7 +245,7 @@ def _encode(chunk: Chunk, formula: Formula, along: object, weights: Hashable) ->
         repeats = (np.diff(keys[rows]) == 0) & (np.diff(owners[rows]) == 0)
         rows = rows[~np.isin(owners[rows], owners[rows[1:][repeats]])]
     table = pd.DataFrame(_columns(frame, formula), pd.RangeIndex(len(frame)), copy=False)
-    row_weights = _read_weights(frame, weights)
+    row_weights = read_weights(frame, weights)
     whose = pd.Index(owners) if formula.looks_back else None
     encoder, encoded = learn(table, formula, clock, rows, ~np.isnan(row_weights), whose)
     kept = encoded.rows
@@ -240,6 +253,7 @@ def _encode(chunk: Chunk, formula: Formula, along: object, weights: Hashable) ->
     members, stacked = np.flatnonzero(counts), np.empty((len(kept), len(encoder.terms) + 1))
     stacked[:, :-1], stacked[:, -1] = encoded.x, encoded.y
     blocks = Blocks(stacked, row_weights[kept], np.append(0, counts[members].cumsum()))
-    term_edges = np.array([*(group.start for group in encoder.groups()), len(encoder.terms)])
+    # A term with no columns, as a lone category is, has the slice 0:0 wherever it stands.
+    term_edges = np.cumsum([0, *(group.stop - group.start for group in encoder.groups())])
     batch = Batch(members, blocks, encoder.terms, term_edges, axis.labels, kept)
     return batch.keep(~np.isin(members, owners[kept[blocks.weights == 0]]))

@@ -135,7 +135,7 @@ def build_design(
     if entity and ordered:
         _check_panel(frame, axis, entity)
     usable = np.asarray(axis.values.notna())
-    row_weights = _read_weights(frame, weights)
+    row_weights = read_weights(frame, weights)
     usable = usable & ~np.isnan(row_weights)
     taken = (*axis.source, weights, *entity)
     usable = usable if groups is None else usable & (groups.codes >= 0)
@@ -222,7 +222,8 @@ def _with_groups(
     return pd.MultiIndex.from_arrays([*(each for each in known if each.name not in entity), *named])
 
 
-def _read_weights(frame: pd.DataFrame, name: object) -> Floats:
+def read_weights(frame: pd.DataFrame, name: object) -> Floats:
+    """Return each row's weight: NaN where it is missing, and 1 if no column is named."""
     if name is None:
         return np.ones(len(frame))
     if not isinstance(name, Hashable):

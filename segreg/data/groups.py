@@ -54,4 +54,11 @@ def read_groups(frame: pd.DataFrame, group: object, argument: str = "group") -> 
         raise OptionError(f"{argument}= takes the name of a column or index level, or a list.")
     keys = pd.DataFrame({str(name): lookup(frame, name, argument) for name in source})
     grouped = keys.groupby(list(keys), observed=True)
-    return Groups(grouped.ngroup().fillna(-1).to_numpy(np.int64), grouped.size().index, source)
+    try:
+        codes = grouped.ngroup().fillna(-1).to_numpy(np.int64)
+    except TypeError as error:
+        raise DataError(
+            f"{argument}={group!r} holds values that cannot be keys ({error}). Convert them to "
+            "text, numbers or tuples."
+        ) from error
+    return Groups(codes, grouped.size().index, source)

@@ -52,7 +52,7 @@ def read_min_size(min_size: object, design: Design, default: int) -> MinSize:
                 "one of dates. Give a number of rows."
             )
         return MinSize(q + 1, duration, str(min_size))
-    return MinSize(_count(min_size, n))
+    return MinSize(read_count(min_size, n))
 
 
 def read_segment_size(
@@ -72,7 +72,7 @@ def read_segment_size(
         return MinSize(q, dates=own + 1) if known else MinSize(q + 1, dates=usual)
     if not isinstance(min_size, numbers.Real) or isinstance(min_size, np.timedelta64):
         return replace(read_min_size(min_size, design, q), dates=own + 1)
-    count = _count(min_size, dates)
+    count = read_count(min_size, dates)
     if count < own:
         raise OptionError(
             f"min_size={min_size} allows regimes with fewer dates than each entity's {own} "
@@ -81,7 +81,8 @@ def read_segment_size(
     return MinSize(q, dates=count)
 
 
-def _count(min_size: object, total: int) -> int:
+def read_count(min_size: object, total: int) -> int:
+    """Read a ``min_size`` that is a number of rows or dates, or a share of ``total``."""
     if isinstance(min_size, numbers.Integral):
         return whole("min_size", min_size, 1)
     return max(int(between("min_size", min_size, 0, 1, open=True) * total + 1e-9), 1)

@@ -149,11 +149,13 @@ class CubeSeries:
     ----------
     measured
         The variables that serve only as numbers, and not as categories, an order or groups.
+    dropped
+        The number of rows that lack a key.
     """
 
     block: Block
     measured: set[str]
-    dropped = 0
+    dropped: int
 
     @property
     def is_lazy(self) -> bool:
@@ -242,12 +244,16 @@ def read_series(
     stacked = {dim: i.names for dim in dataset.dims if (i := dataset.get_index(dim)).nlevels > 1}
     keys = [level for key in keys for level in stacked.get(key, [key])]
     _, dims = everything = needed(dataset, formula, {**named, "by": keys})
-    if not math.prod(dataset.sizes[dim] for dim in dims):
+    if not (rows := math.prod(dataset.sizes[dim] for dim in dims)):
         raise DataError("The data has 0 rows.")
     plain = (dataset.get_index(key) for key in keys)
     if set(keys) < set(dims) and all(each.nlevels == 1 and each.is_unique for each in plain):
         bare = [dim for dim in keys if dim not in dataset.coords]
         dataset = dataset.assign_coords({dim: dataset.get_index(dim) for dim in bare})
+        gaps = [dim for dim in keys if dataset.get_index(dim).hasnans]
+        dataset = dataset.isel({dim: dataset.get_index(dim).notna() for dim in gaps})
+        if (dropped := rows - math.prod(dataset.sizes[dim] for dim in dims)) == rows:
+            raise DataError(f"by={by!r} is missing in every row.")
         used, core = needed(dataset.isel(dict.fromkeys(keys, 0)), formula, named)
         kept = dataset[[name for name in dataset.variables if name in [*used, *dims]]]
         spare = [name for name in kept.coords if name not in [*used, *kept.xindexes]]
@@ -255,7 +261,7 @@ def read_series(
         labelling = [*listed("along", named["along"]), *listed("group", named["group"])]
         labelling += [use.name for use in uses if use.how != "value"]
         measured = {*(use.name for use in uses), str(named["weights"])} - set(map(str, labelling))
-        return CubeSeries(Block(kept.drop_vars(spare), used, keys, core), measured)
+        return CubeSeries(Block(kept.drop_vars(spare), used, keys, core), measured, dropped)
     if any(dataset[name].chunks for name in everything[0]):
         raise OptionError(
             f"by={by!r} must name some of the dimensions {dims}, with distinct labels, for data "

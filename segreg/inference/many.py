@@ -8,7 +8,7 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.many import Fits, Tables, Task, Units, fit_series
 from segreg.kernels.regimes import Constants, Split
 from segreg.kernels.squares import LANES, Blocks
-from segreg.search.programme import _lanes, _tiles
+from segreg.search.programme import empty_lanes, empty_tiles
 
 MOST_ROWS = 2000
 """Up to here a single fit is one exact programme too. Beyond, its refinement pays."""
@@ -52,8 +52,8 @@ def fit_batch(batch: Batch, least: Ints, k: int | str, max_k: int) -> tuple[Batc
             best=np.zeros((most, n + 1)),
             last=np.zeros(n),
             costs=np.zeros(n),
-            tile=_tiles(LANES, width)[0],
-            lanes=_lanes(width + 3),
+            tile=empty_tiles(LANES, width)[0],
+            lanes=empty_lanes(width + 3),
             slopes=np.zeros((most + 3, q)),
         ),
         Split(

@@ -261,6 +261,7 @@ def fit_series(
                     value += units.to_user[term, i] * split.coef[regime, i]
                 fits.coef[s, regime, term] = value + units.constant[term] * origin
                 fits.identified[s, regime, term] = split.factors[regime, term, term] > 0
-        prewhitened_errors(
+        if not prewhitened_errors(
             split, k, units.to_user, resolution, task.tuned, work.slopes, fits.errors[s], fits.df[s]
-        )
+        ):
+            fits.k[s] = 0

@@ -162,11 +162,12 @@ def prewhitened_errors(
     slopes: Floats,
     errors: Floats,
     df: Floats,
-) -> None:
+) -> bool:
     """Write the standard errors of ``to_user @ coef``, and each regime's degrees of freedom.
 
     A regime that has none keeps a ``df`` of 0. It uses up the residuals and the leverage.
-    ``slopes`` is work space, with three more rows than there are regimes.
+    ``slopes`` is work space, with three more rows than there are regimes. Return False, with
+    nothing written that can be used, if a correlation would be that of rounding errors.
     """
     q, zero, all_dates = split.coef.shape[1], any_int(0), 0
     pooled, dates, row_of_user = slopes[k], slopes[k + 1], slopes[k + 2]
@@ -183,9 +184,12 @@ def prewhitened_errors(
         for i in range(q):
             for row in range(count):
                 scores[row] = split.basis[first + row, i] * split.residuals[first + row]
-            slope = _lagged(scores, any_int(1)) / max(_lagged(scores, zero), 1e-300)
+            squares = _lagged(scores, zero)
+            slope = _lagged(scores, any_int(1)) / max(squares, 1e-300)
             slopes[regime, i] = slope + (1 + 4 * slope) / count
             if split.factors[regime, i, i] > 0:
+                if squares < 1e12 * resolution * resolution:
+                    return False
                 pooled[i] += slopes[regime, i] * count
                 dates[i] += count
     for regime in range(k):
@@ -220,3 +224,4 @@ def prewhitened_errors(
         noise = (1 + 2 * lags / 3) / min(count - 1, _spare(split, regime))
         noise += 2 * (1 + highest) / (1 - highest) / min(all_dates, count + tuned.pooling_dates)
         df[regime] = max(1 / noise, 1.0)
+    return True

@@ -26,22 +26,25 @@ def summarise(
     """
     pairs = zip_longest(*(side.items() for side in facts), fillvalue=("", ""))
     top = [[a and f"{a}:", b, c and f"{c}:", d] for (a, b), (c, d) in pairs]
-    sections = [Section(top, "lrlr"), _section(regimes.reset_index())]
+    sections = [Section(top, "lrlr"), table_section(regimes.reset_index())]
     if coefficients.iloc[:, 3:].isna().all(axis=None):  # no inference: regimes go side by side
         wide = coefficients.pivot(index="term", columns="regime", values="coef")
         wide = wide.loc[coefficients["term"].unique()].add_prefix("regime ").rename_axis("coef")
         for first in range(0, wide.shape[1], _SIDE_BY_SIDE):
-            sections.append(_section(wide.iloc[:, first : first + _SIDE_BY_SIDE].reset_index()))
+            sections.append(
+                table_section(wide.iloc[:, first : first + _SIDE_BY_SIDE].reset_index())
+            )
     else:
         for (_, table), heading in zip(coefficients.groupby("regime"), headings, strict=True):
             shown = table.drop(columns="regime").rename(columns={"term": ""})
             known = [i < 2 or shown.iloc[:, i].notna().any() for i in range(shown.shape[1])]
-            sections.append(_section(shown.loc[:, known], heading))
-    sections += [_section(table.reset_index(), name) for name, table in tables.items()]
+            sections.append(table_section(shown.loc[:, known], heading))
+    sections += [table_section(table.reset_index(), name) for name, table in tables.items()]
     return Document(title, sections, notes)
 
 
-def _section(table: pd.DataFrame, title: str | None = None) -> Section:
+def table_section(table: pd.DataFrame, title: str | None = None) -> Section:
+    """Return a frame's columns as a section of a summary."""
     columns = [_cells(str(name), column) for name, column in table.items()]
     rows = [list(row) for row in zip(*columns, strict=True)]
     return Section(rows, "l" + "r" * (len(columns) - 1), list(map(str, table.columns)), title)

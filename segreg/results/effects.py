@@ -128,6 +128,11 @@ class EffectsResults(PanelResults):
         return replace(plain, x=np.ones((self.nobs, 1)))
 
     def _require_least_squares(self, method: str) -> None:
+        if method == "changes":
+            raise OptionError(
+                "With entity effects, changes() uses the fit's own covariance. Give cov_type and "
+                "cov_kwds to fit() instead."
+            )
         raise OptionError(
             f"{method}() has no valid form here, as its theory does not allow for coefficients "
             "of each entity. changes(), with the fit's own covariance, and wald_test() take the "

@@ -185,7 +185,7 @@ class ManyResults(Mapping[Hashable, Results]):
     def summary(self) -> "Summary":
         """Return a statsmodels ``Summary``: the numbers of regimes, common breaks and errors."""
         from segreg.report.document import Document, Section
-        from segreg.report.summary import _section
+        from segreg.report.summary import table_section
 
         fits, errors = self._fits, self._failures
         facts = {
@@ -200,11 +200,11 @@ class ManyResults(Mapping[Hashable, Results]):
         counts = fits["k"].value_counts().sort_index()
         sections = [
             Section([[f"{name}:", value] for name, value in facts.items()], "lr"),
-            _section(pd.DataFrame({"regimes": counts.index, "series": counts.to_numpy()})),
+            table_section(pd.DataFrame({"regimes": counts.index, "series": counts.to_numpy()})),
         ]
         if len(common := self._breaks["label"].value_counts().head(_SHOWN)):
             table = pd.DataFrame({"break": as_text(common.index), "series": common.to_numpy()})
-            sections.append(_section(table, "The most common breaks"))
+            sections.append(table_section(table, "The most common breaks"))
         shown = sorted(errors)[:_SHOWN]
         keys = as_text(self._keys[shown]) if shown else []
         notes = [f"No fit for {key}: {errors[i]}" for key, i in zip(keys, shown, strict=True)]

@@ -27,7 +27,7 @@ def _pair_work(width: int, rows: float, k: int) -> float:
     return full_rows * (0.1 + 0.12 * width**2) + 0.17 * k
 
 
-def _lanes(*shape: int) -> Floats:
+def empty_lanes(*shape: int) -> Floats:
     """Return zeros of shape (..., LANES) that start on a cache line, as vector loads like."""
     size = math.prod(shape) * LANES
     raw = np.zeros(size + 8)
@@ -35,8 +35,9 @@ def _lanes(*shape: int) -> Floats:
     return raw[skip : skip + size].reshape(*shape, LANES)
 
 
-def _tiles(cells: int, width: int) -> Floats:
-    return _lanes(-(-cells // LANES), width * (width + 3) // 2 - 1)
+def empty_tiles(cells: int, width: int) -> Floats:
+    """Return the factors of ``cells`` segments with no rows yet, ``LANES`` to a tile."""
+    return empty_lanes(-(-cells // LANES), width * (width + 3) // 2 - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +104,12 @@ class Programme:
         few that begin inside it follow in order.
         """
         (layers, cells), width = arrive.shape, self.blocks.rows.shape[1]
-        tiles = _tiles(cells, width)
+        tiles = empty_tiles(cells, width)
         pair = _pair_work(width, len(self.blocks.rows) / cells, layers)
 
         def extend(base: int, stop: int, chosen: Ints) -> Floats:
             best = arrive[:, base:stop].copy()
-            sweep(self.blocks, paths, tiles, chosen, base, best, _lanes(width + 3))
+            sweep(self.blocks, paths, tiles, chosen, base, best, empty_lanes(width + 3))
             return best
 
         base = 0
@@ -183,8 +184,11 @@ class SquaresCosts:
             earliest = np.repeat(starts, sizes[batch])
             paths = Paths(earliest, np.arange(count), np.zeros((1, count)), arrive.copy())
             paths.leave[:, starts] = 0.0  # in every layer, since breaks need not all be used
-            part, tiles = blocks._replace(edges=blocks.edges[2 * begin :]), _tiles(count, width)
-            sweep(part, paths, tiles, np.arange(len(tiles)), 0, arrive, _lanes(width + 3))
+            part, tiles = (
+                blocks._replace(edges=blocks.edges[2 * begin :]),
+                empty_tiles(count, width),
+            )
+            sweep(part, paths, tiles, np.arange(len(tiles)), 0, arrive, empty_lanes(width + 3))
             return paths.leave[2:, starts + sizes[batch] - 1]
 
         work = self.inside_work(cells, most)
