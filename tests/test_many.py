@@ -330,10 +330,11 @@ def test_a_series_with_one_category_keeps_its_intercept(formula):
     assert_like_a_loop(df, formula, 2, in_kernel=2, along="date")
 
 
-def test_a_category_that_is_fitted_exactly_leaves_the_errors_to_fit():
+@pytest.mark.parametrize(("formula", "dates"), [("y ~ kind", 24), ("y ~ I(kind == 'b')", 48)])
+def test_a_category_that_is_fitted_exactly_leaves_the_errors_to_fit(formula, dates):
     df = stores(3)
-    df.loc[(df["kind"] != "b") & (df["date"] < DATES[24]) & (df["store"] == "s1"), "y"] = 0.1
-    assert_like_a_loop(df, "y ~ kind", 2, in_kernel=2, along="date", min_size=0.5)
+    df.loc[(df["kind"] != "b") & df["date"].isin(DATES[:dates]) & (df["store"] == "s1"), "y"] = 0.1
+    assert_like_a_loop(df, formula, 2, in_kernel=2, along="date", min_size=0.5)
 
 
 @pytest.mark.parametrize("spelling", [None, "%Y-%m-%d"])

@@ -167,7 +167,7 @@ def prewhitened_errors(
 
     A regime that has none keeps a ``df`` of 0. It uses up the residuals and the leverage.
     ``slopes`` is work space, with three more rows than there are regimes. Return False, with
-    nothing written that can be used, if a correlation would be that of rounding errors.
+    nothing written that can be used, if rounding would decide a correlation or a variance.
     """
     q, zero, all_dates = split.coef.shape[1], any_int(0), 0
     pooled, dates, row_of_user = slopes[k], slopes[k + 1], slopes[k + 2]
@@ -220,6 +220,9 @@ def prewhitened_errors(
             variance = _lagged(pulls, zero)
             for lag in range(1, lags + 1):
                 variance += 2 * (1 - lag / (lags + 1)) * _lagged(pulls, lag)
+            usual = _lagged(row_of_user, zero) * split.ssr[regime] / count
+            if variance < 1e-8 * usual and split.factors[regime, term, term] > 0:
+                return False
             errors[regime, term] = math.sqrt(max(variance, 0.0))
         noise = (1 + 2 * lags / 3) / min(count - 1, _spare(split, regime))
         noise += 2 * (1 + highest) / (1 - highest) / min(all_dates, count + tuned.pooling_dates)
