@@ -369,3 +369,13 @@ def test_keys_that_cannot_be_hashed_are_refused():
     df = stores(2)
     with pytest.raises(segreg.DataError, match="cannot be keys"):
         segreg.fit_many(df.assign(store=df["store"].map(list)), "y ~ x", by="store", along="date")
+
+
+def test_a_look_up_keeps_a_robust_fits_rounding_level():
+    df = stores(1)
+    df.loc[5, "y"] = 1e20
+    options = {"along": "date", "loss": "absolute"}
+    looked_up = segreg.fit_many(df, "y ~ x", 2, by="store", **options)["s0"]
+    direct = segreg.fit(df, "y ~ x", 2, **options)
+    assert direct.bse.notna().any()
+    pd.testing.assert_frame_equal(looked_up.tidy(), direct.tidy())

@@ -119,6 +119,7 @@ class Kept:
     labels: bytes
     options: Options
     choice: Choice | None
+    resolution: float  # which a robust fit may have made finer than its statement's
 
     @classmethod
     def of(cls, result: Results) -> "Kept":
@@ -128,12 +129,14 @@ class Kept:
         bare = replace(solution, claim=claim, residuals=np.zeros(0))
         labels = zlib.compress(solution.labels.astype(np.int64).tobytes(), 1)
         choice = getattr(result, "_choice", None)
-        return cls(replace(result._outcome, solution=bare), labels, result._options, choice)
+        outcome = replace(result._outcome, solution=bare)
+        return cls(outcome, labels, result._options, choice, result._problem.resolution)
 
     def results(self, call: Call, data: Any) -> Results:
         """Check the answer against its series again, and return its results."""
         statement = state(replace(call.request, data=data))
-        problem, labels = statement.problem, np.frombuffer(zlib.decompress(self.labels), np.int64)
+        problem = replace(statement.problem, resolution=self.resolution)
+        labels = np.frombuffer(zlib.decompress(self.labels), np.int64)
         claim = replace(self.outcome.solution.claim, labels=labels.copy())
         if len(labels) != len(problem.y) or fault(problem, claim):
             raise DataError("The data has changed since it was fitted. Fit it again.")
