@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib import dates, pyplot
 from oracles import series
+from statsmodels.datasets import grunfeld
 
 import segreg
 
@@ -93,3 +94,11 @@ def test_many_rows_are_thinned_but_keep_their_outliers():
     points = np.vstack(drawn(segreg.fit(y, k=1).plot(), "None"))
     assert len(points) < 30_000
     assert points[points[:, 1].argmax()] == pytest.approx([77_777, 60])
+
+
+def test_entity_effects_are_taken_out_of_a_plot_against_a_term():
+    df = grunfeld.load_pandas().data
+    res = segreg.fit(df, "invest ~ value * firm", 1, along="year", group="firm")
+    x, y = res.plot(x="value").lines[-1].get_data()
+    line = res.coef.loc[0, "Intercept"] + res.coef.loc[0, "value"] * x
+    np.testing.assert_allclose(y, line, atol=0.005 * np.ptp(line))  # close points share one x

@@ -167,3 +167,21 @@ def test_an_unclear_multiindex_is_refused():
     with pytest.raises(segreg.DataError, match="along="):
         segreg.fit(y)
     assert segreg.fit(y, k=2, along="visit").breaks.name == "visit"
+
+
+@pytest.mark.parametrize("formula", ["y ~ date", "y ~ lag(y) + trend"])
+def test_rows_that_only_pad_a_series_do_not_move_the_origin_of_time(formula):
+    dates = pd.date_range("2020", periods=30, name="date")
+    df = pd.DataFrame({"y": np.random.default_rng(0).normal(size=25)}, dates[5:])
+    padded, plain = (segreg.fit(each, formula, 2) for each in (df.reindex(dates), df))
+    pd.testing.assert_frame_equal(padded.coef, plain.coef)
+
+
+def test_a_level_that_numbers_the_dates_is_no_entity():
+    index = pd.MultiIndex.from_product([range(3), range(20)], names=["cell", "step"])
+    when = np.tile(pd.date_range("2020", periods=20), 3)
+    df = pd.DataFrame({"y": np.random.default_rng(0).normal(size=60), "when": when}, index)
+    res = segreg.fit(df, "y ~ lag(y)", 2, along="when")
+    dated = segreg.fit(df.droplevel("step").set_index("when", append=True), "y ~ lag(y)", 2)
+    pd.testing.assert_frame_equal(res.coef, dated.coef)
+    np.testing.assert_allclose(res.predict(df).dropna(), res.fittedvalues)

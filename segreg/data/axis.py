@@ -245,9 +245,17 @@ def entities(frame: pd.DataFrame, clock: Axis) -> pd.Index | None:
     timed = _time_levels(index) or []
     others = [i for i in range(index.nlevels) if i not in timed]
     others = [i for i in others if index.names[i] not in clock.source]
-    return (
-        pd.MultiIndex.from_arrays([index.get_level_values(i) for i in others]) if others else None
-    )
+    levels = [index.get_level_values(i) for i in others]
+    if not timed and len(levels) > 1 and len(clock.values) == len(index):
+        levels = [level for level in levels if not _numbers_dates(level, clock)] or levels
+    return pd.MultiIndex.from_arrays(levels) if levels else None
+
+
+def _numbers_dates(level: pd.Index, clock: Axis) -> bool:
+    """Return whether a level only numbers a panel's dates, as a Dataset's dimension may."""
+    codes, distinct = pd.factorize(level)
+    repeats = level.name is not None and 1 < len(distinct) < len(level)
+    return repeats and np.array_equal(codes, pd.factorize(clock.values)[0])
 
 
 def _is_even(numbers: pd.Index) -> bool:

@@ -31,8 +31,11 @@ class Column:
     origin: pd.Index | None = None
 
     @classmethod
-    def of(cls, name: str, values: pd.Series, uses: set[str]) -> "Column":
-        """Decide how to read a column, given how the formula ``uses`` it."""
+    def of(cls, name: str, values: pd.Series, uses: set[str], answered: np.ndarray) -> "Column":
+        """Decide how to read a column, given how the formula ``uses`` it.
+
+        Dates count from the first of the ``answered`` rows, which have a response.
+        """
         if uses == {"category"}:
             return cls(name, "category")
         if _holds_numbers(values):
@@ -44,7 +47,8 @@ class Column:
                     f"The formula uses {name!r} both as a number and through .dt. "
                     "Write `trend` for the elapsed time."
                 )
-            first = dates.dropna().sort_values()[:1]
+            counted = dates[answered].dropna()
+            first = (counted if len(counted) else dates.dropna()).sort_values()[:1]
             if isinstance(first, pd.TimedeltaIndex):  # durations have a zero of their own
                 first = first - first
             return cls(name, "dates" if "dates" in uses else "time", first)

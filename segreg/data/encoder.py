@@ -197,9 +197,14 @@ def learn(
     available = names(frame)
     built_in = {*TRANSFORMS, TREND, "abs", "bool", "float", "int", "str"}.difference(available)
     columns, values = {}, {}
+    # Time does not count from rows with no response, such as those that pad a Dataset.
+    answered = np.ones(len(frame), bool)
+    for name in {use.name for use in formula.uses if use.term < 0}.intersection(available):
+        answered &= lookup(frame, name, "The formula").notna().to_numpy()
     for name in dict.fromkeys(use.name for use in formula.uses if use.name not in built_in):
         raw = lookup(frame, name, "The formula")
-        columns[name] = Column.of(name, raw, {use.how for use in formula.uses if use.name == name})
+        ways = {use.how for use in formula.uses if use.name == name}
+        columns[name] = Column.of(name, raw, ways, answered)
         values[name] = columns[name].read(raw, frame.index)
     complete = usable.copy()
     for name, column in values.items():
@@ -223,7 +228,7 @@ def learn(
     if TREND in built_in and TREND in formula.regressors:
         if clock is None:
             raise DataError(f"`{TREND}` needs the order of time. Put the dates in the index.")
-        origin = clock.values[:1]
+        origin = clock.values[int(answered[rows].argmax()) :][:1]
         table[TREND] = elapsed(clock.values, origin)
     if clock is not None and formula.looks_back:
         owners = None if owners is None else owners.take(rows)

@@ -30,7 +30,8 @@ def kernel(function: Function) -> Function:
 def step(function: Function) -> Function:
     """Compile a function that only kernels call.
 
-    numba notices edits file by file: after editing a step, touch the modules that import it.
+    numba notices edits file by file, by content: after editing a step that another module
+    imports, delete the ``.nbi`` files in ``kernels/__pycache__``.
     """
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))

@@ -48,6 +48,9 @@ class Figures(TubeFacts):
         along, name = self._abscissa(None if ordered else column)
         others = np.ptp(design.x, axis=0) * (np.arange(design.x.shape[1]) != column) > 0
         y = design.y
+        if column is not None and design.encoder.formula.by_entity:  # or the line would zigzag
+            own = fitted - np.einsum("ij,ij->i", design.x, coef[labels])
+            y, fitted, response = y - own, fitted - own, f"{response} in the mean entity"
         if column is not None and others.any():
             away = (design.x - design.x.mean(axis=0)) * others
             shift = np.einsum("ij,ij->i", away, np.where(self._upright[:, None], 0, coef)[labels])
