@@ -39,6 +39,28 @@ def test_one_line_with_awkward_errors_stays_one(errors):
     assert fit(df.assign(y=(df.y - df.x).round(9))).k == 1
 
 
+@pytest.mark.parametrize(
+    ("change", "count"),
+    [
+        (lambda df: df.counts.mask(df.index == 0, df.counts.mean()), 1),
+        (lambda df: np.log1p(df.counts), 1),
+        (lambda df: (df.y + 3) * (df.index % 2), 2),
+        (lambda df: df.counts.mask(df.index % 3 == 0, 9999), 2),
+    ],
+    ids=["imputed", "log counts", "half zeros", "a far code"],
+)
+def test_tied_responses_do_not_get_a_cluster_each(change, count):
+    df = draw(1, 400)
+    df["counts"] = np.random.default_rng(0).poisson(1 + 0.2 * df.x).astype(float)
+    assert fit(df.assign(y=change(df))).k == count
+
+
+@pytest.mark.parametrize("share", [0.1, 0.01, 0])
+def test_a_tight_cluster_does_not_split_a_noisy_one(share):
+    df = draw(2, 300)
+    assert fit(df.assign(y=df.y.where(df.truth == 1, df.x + share * (df.y - df.x)))).k == 2
+
+
 def test_groups_are_counted_where_rows_overlap():
     df = draw(2, 600, gap=1.5).assign(g=np.arange(600) % 20)
     assert (fit(df).k, fit(df, group="g").k) == (1, 2)

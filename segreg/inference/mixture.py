@@ -1,7 +1,7 @@
 """A mixture of regressions whose errors may be skewed and have heavy tails.
 
 Errors follow a two-piece t distribution. All components share its skew and its tails, and their
-scales lie within a fixed ratio, without which the likelihood has no maximum.
+scales lie within a bounded ratio, without which the likelihood has no maximum.
 docs/cluster-inference.md gives the formulas.
 """
 
@@ -22,6 +22,9 @@ SCALE_RATIO = 4.0
 MOST_ROWS = 10_000
 _MOST_GROUPS = 2_000
 _MOST_STEPS = 60
+_MOST_CLIMBS = 4
+_FAR_TIGHTER = 5.0
+_COARSEST = 0.95  # the quantile of the rows' steps that stands for an uneven grid
 
 
 def has_mixture(problem: Problem) -> bool:
@@ -97,11 +100,27 @@ class Mixture:
 
 def fit_mixture(problem: Problem, labels: Ints, coef: Floats, budget: Budget, seed: int) -> Mixture:
     """Return the mixture that the likelihood climbs to from a fit with hard clusters."""
-    picked, k = _thinned(problem, np.random.default_rng(seed)), len(coef)
-    rows, labels = Rows.of(problem, picked), labels[picked]
-    n, misses = len(picked), rows.y - np.einsum("ij,ij->i", rows.x, coef[labels])
+    picked = _thinned(problem, np.random.default_rng(seed))
+    rows, labels, fits, spread = Rows.of(problem, picked), labels[picked], list[Mixture](), 0.0
     least = _least_scale(problem) * float(rows.factors.min())
-    scale = max(1.3 * float(np.median(np.abs(misses))), 1e-3 * float(np.abs(misses).mean()), least)
+    for _ in range(_MOST_CLIMBS):  # a climb sheds stray rows, which may have hidden a tight cluster
+        misses = np.abs(rows.y - np.einsum("ij,ij->i", rows.x, coef[labels]))
+        scale, ratios = _first_scales(misses, labels, coef.shape, least)
+        if ratios.max() <= SCALE_RATIO * spread:
+            break
+        fits.append(_climb(rows, labels, coef, (least, scale, ratios), budget))
+        coef, spread = fits[-1].parameters.coef, ratios.max()
+        labels = _likelihood(rows, fits[-1].parameters)[1].argmax(axis=0)
+        labels = labels if rows.units is None else labels[rows.units]
+    return max(fits, key=lambda fit: fit.loglik)
+
+
+def _climb(
+    rows: Rows, labels: Ints, coef: Floats, scales: tuple[float, float, Floats], budget: Budget
+) -> Mixture:
+    """Maximise the likelihood; ``scales`` are the least, the first, and each one's multiple."""
+    (least, scale, ratios), n, k = scales, len(labels), len(coef)
+    offsets = np.log(ratios)
     # One step of any parameter then changes the likelihood about as much as one of another.
     root = LeastSquares.of(rows.x, rows.y, np.ones(n)).root * math.sqrt(n * k) * scale
     sizes = [k * root.shape[1], 1, k, k, 1, 1]
@@ -111,12 +130,14 @@ def fit_mixture(problem: Problem, labels: Ints, coef: Floats, budget: Budget, se
     def unpack(point: Floats) -> Parameters:
         steps, common, own, odds, skew, tails = (point[span] for span in spans)
         shares = odds - np.logaddexp.reduce(odds)
-        return Parameters(coef + steps.reshape(k, -1) @ root.T, common + own, shares, *skew, *tails)
+        moved = coef + ratios[:, None] * steps.reshape(k, -1) @ root.T
+        return Parameters(moved, common + own + offsets, shares, *skew, *tails)
 
     def objective(point: Floats) -> tuple[float, Floats]:
         budget.spend(1.5e5 + 25 * n * k)
         loglik, _, slope = _likelihood(rows, unpack(point))
-        parts = [(slope.coef @ root).ravel(), [slope.scales.sum()], slope.scales, slope.shares]
+        along = ratios[:, None] * slope.coef @ root
+        parts = [along.ravel(), [slope.scales.sum()], slope.scales, slope.shares]
         return -loglik / n, -np.concatenate([*parts, [slope.skew, slope.tails]]) / n
 
     half = math.log(SCALE_RATIO) / 2
@@ -138,6 +159,24 @@ def fit_mixture(problem: Problem, labels: Ints, coef: Floats, budget: Budget, se
     return Mixture(parameters, n, loglik, float(special.entr(chances).sum()))
 
 
+def _first_scales(
+    misses: Floats, labels: Ints, shape: tuple[int, ...], least: float
+) -> tuple[float, Floats]:
+    """Return a scale to start from, and the multiple of it that each component is held near.
+
+    These are 1, unless a cluster of many rows is far tighter than another. That is no accident,
+    and one bound on both would split the wider one.
+    """
+    k, q = shape
+    large = np.flatnonzero(np.bincount(labels, minlength=k) >= max(20, 10 * q))
+    own = np.array([max(1.3 * np.median(misses[labels == j]), least) for j in large])
+    widest, tighter = own.max(initial=least), np.ones(k)
+    tighter[large] = np.where(widest > _FAR_TIGHTER * own, widest / own, 1.0)
+    if tighter.max() > 1:
+        return float(own.min()), tighter.max() / tighter
+    return max(1.3 * float(np.median(misses)), 1e-3 * float(misses.mean()), least), tighter
+
+
 def _thinned(problem: Problem, rng: np.random.Generator) -> Ints:
     """Return the rows that have weight, or a sample that leaves groups several rows each."""
     rows, groups = np.flatnonzero(problem.weights), clusters_of(problem).groups
@@ -151,11 +190,24 @@ def _thinned(problem: Problem, rng: np.random.Generator) -> Ints:
 def _least_scale(problem: Problem) -> float:
     """Return the scale at which a density fills one step of y's grid.
 
-    Below it, counts and ratings would be best explained by one flat line per value.
+    Below it, counts and ratings would be best explained by one flat line per value. The step
+    from a tied value passes a quarter as many rows, so that a few off the grid do not count.
     """
-    steps = np.diff(np.sort(problem.y))
-    steps = steps[steps > 16 * problem.resolution]
-    return max(0.4 * float(steps.min()) if len(steps) > 1 else 0.0, 16 * problem.resolution)
+    y, rounding = np.sort(problem.y[problem.weights > 0]), 16 * problem.resolution
+    edges = np.flatnonzero(np.diff(y, prepend=-np.inf, append=np.inf) > rounding)
+    if len(edges) <= 3:
+        return rounding
+    first, end, counts = edges[:-1], edges[1:], np.diff(edges)
+    ranks = (len(y) - counts) * np.array([[1], [3]]) // 4
+    low, high = y[ranks + counts * (ranks >= first)]  # the quartiles of the other rows
+    passed = -(-np.minimum(counts, len(y) - counts) // 4)
+    below = np.where(first > 0, y[first] - y[(first - passed).clip(0)], np.inf)
+    above = np.where(end < len(y), y[(end + passed).clip(max=len(y)) - 1] - y[first], np.inf)
+    steps, tied = np.minimum(below, above), counts > 2
+    steps *= tied & (steps <= 2 * (high - low))  # a wider one is a gap, and no grid
+    is_grid = tied.sum() > 2 and 2 * counts[tied].sum() > len(y)
+    usual = is_grid * np.quantile(np.repeat(steps, counts), _COARSEST, method="lower")
+    return max(0.4 * float(max(usual, np.diff(y[first]).min())), rounding)
 
 
 def _likelihood(rows: Rows, at: Parameters) -> tuple[float, Floats, Parameters]:
