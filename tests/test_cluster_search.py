@@ -179,3 +179,30 @@ def test_gcod_regimes_rests_on_the_best_constants(loss, oracle, arguments):
     flat = brute.best_convex(np.ones((10, 1)), y, every, **oracle)
     res = search(df, 3, loss=loss, **arguments)
     assert res.objective / (1 - res.gcod_regimes) == pytest.approx(flat, rel=1e-6)
+
+
+def two_lines(n=40):
+    rng = np.random.default_rng(0)
+    x, g = rng.uniform(0, 10, n), np.arange(n) % 10
+    return pd.DataFrame({"x": x, "g": g, "y": x + 20 * (g % 2) + rng.normal(size=n)})
+
+
+@pytest.mark.parametrize("group", [None, "g"])
+@pytest.mark.parametrize("method", ["native", "heuristic"])
+def test_rows_of_no_weight_take_their_nearest_cluster_and_have_no_share(method, group):
+    df = two_lines().eval("w = 1.0 * (g > 2)")
+    keywords = {"structure": "clusters", "method": method, "group": group}
+    res = segreg.fit(df, "y ~ x", 2, weights="w", **keywords)
+    assert res.labels.tolist() == (df["g"] % 2).tolist()
+    without = segreg.fit(df[df["w"] > 0], "y ~ x", 2, **keywords)
+    np.testing.assert_allclose(res.predict(df[["x"]]), without.predict(df[["x"]]))
+
+
+def test_a_cluster_has_no_share_in_rows_that_it_cannot_predict():
+    df = two_lines()
+    typo = pd.DataFrame({"x": [3.0], "g": [99], "y": [1e4]}, index=[99])
+    res = search(pd.concat([df, typo]), 3, group="g")
+    assert res.regimes["nobs"].tolist() == [20, 20, 1]
+    np.testing.assert_allclose(res.predict(df[["x"]]), search(df, 2).predict(df[["x"]]))
+    with pytest.warns(segreg.SegregWarning, match="predictions are NaN"):
+        assert res.predict(typo.assign(x=4.0)).isna().all()

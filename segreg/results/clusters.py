@@ -115,13 +115,18 @@ class ClusterResults(ClusterInference):
         return read_groups(frame, known.source)
 
     def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
-        shares = np.vstack([np.eye(self.k), np.bincount(self._solution.labels) / self.nobs])
+        sizes = np.bincount(self._solution.labels, self._problem.weights > 0)
+        # A cluster has no share in a row that its own rows say nothing of, unless all are so.
+        shares = sizes * (self._upright | ~np.isnan(self._each(x)))
+        shares[~shares.any(axis=1)] = sizes
+        shares /= shares.sum(axis=1, keepdims=True)
         if (groups := self._groups_of(frame)) is None or len(groups.labels) == 0:
-            return shares[np.full(len(x), self.k)]
+            return shares
         known = self.group_labels
         # Position -1 stands for a group that is new or missing, and picks what was appended.
         places = np.append(known.index.get_indexer(groups.labels), -1)[groups.codes]
-        return shares[np.append(known, self.k)[places]]
+        own = np.eye(self.k)[known.to_numpy()[places]]
+        return np.where(places[:, None] < 0, shares, own)
 
     def _spans(self) -> dict[str, pd.Index]:
         return {}

@@ -99,6 +99,20 @@ def sample_of(problem: Problem, k: int, rows: int, rng: np.random.Generator) -> 
     return part if part.weights.any() else None
 
 
+def place_weightless(problem: Problem, labels: Ints, coef: Floats) -> Ints:
+    """Return labels that give each unit of no weight its nearest cluster, if that is allowed.
+
+    The loss is the same wherever they are, so searches leave them anywhere.
+    """
+    clusters, loss = problem.structure, problem.loss
+    if not isinstance(clusters, Clusters) or problem.edits is not None or problem.weights.all():
+        return labels
+    units = clusters.units(len(labels))
+    nearest = totals(units, loss.distances(problem.all_residuals(coef)) ** loss.power).argmin(1)
+    placed = np.where(np.bincount(units, problem.weights)[units] > 0, labels, nearest[units])
+    return placed if clusters.allows(placed, len(coef)) else labels
+
+
 def totals(units: Ints, values: Floats) -> Floats:
     """Return each unit's sums of the (rows, k) ``values``."""
     return np.column_stack([np.bincount(units, column) for column in values.T])
