@@ -233,3 +233,9 @@ def test_two_lines_through_eilon50_are_proven(shared, alone, loss, distance):
     assert (res.status, res.method) == ("optimal", "native")
     unaided = alone("planes", df, "y ~ x", 2, loss=loss, distance=distance)
     assert res.objective == pytest.approx(unaided.objective, rel=2e-6)
+
+
+def test_a_bound_above_a_known_fit_proves_nothing(monkeypatch):
+    monkeypatch.setattr(RowTree, "bound", 1e9)
+    res = fit(noise(9), "y ~ a", 2, method="native")
+    assert (res.status, res.bound) == ("feasible", 0)

@@ -148,7 +148,7 @@ class _Proof:
     def candidate(self) -> Candidate:
         """Return the best fit so far."""
         best = self._best or self._search(0.0, 0)
-        return Candidate(best.labels, best.coef, min(self._bound, best.value))
+        return Candidate(best.labels, best.coef, self._bound)  # verify drops one above the loss
 
     @property
     def _value(self) -> float:
@@ -197,7 +197,6 @@ class _Proof:
         self._offer(nearest_labels(self._problem, coef), coef)
 
     def _search(self, work: float, patience: int) -> Fit:
-
         search = LocalSearch(self._problem, self._k, self._budget, self._seed)
         fit = search.run(work, patience * self._k)
         if fit.value < self._value * (1 - 1e-12):
