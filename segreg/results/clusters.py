@@ -115,7 +115,7 @@ class ClusterResults(ClusterInference):
         return read_groups(frame, known.source)
 
     def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
-        sizes = np.bincount(self._solution.labels, self._problem.weights > 0)
+        sizes = np.bincount(self._solution.labels, self._problem.weights > 0).astype(float)
         # A cluster has no share in a row that its own rows say nothing of, unless all are so.
         shares = sizes * (self._upright | ~np.isnan(self._each(x)))
         shares[~shares.any(axis=1)] = sizes
