@@ -115,3 +115,9 @@ def test_a_mistyped_value_is_flagged_and_trimming_leaves_it_out():
     assert "is tiny" in text
     assert "Trimmed" in text
     assert (clusters(df, 2, loss=segreg.Trimmed(79)).labels == truth).drop(5).all()
+
+
+def test_groups_refuse_a_loss_that_holds_rows_to_their_nearest_cluster():
+    df = pd.DataFrame({"y": np.arange(12.0) ** 2, "g": np.arange(12) % 4})
+    with pytest.raises(segreg.OptionError, match="group cannot go with clusters"):
+        segreg.fit(df, "y ~ 1", 2, structure="clusters", loss="range", group="g")

@@ -179,6 +179,11 @@ def state(request: Request) -> Statement:
             f"weights cannot go with the loss {loss.name}, which weighs rows by their rank. Use "
             "'squares', 'absolute' or a Quantile."
         )
+    if not (ordered or loss.is_monotone) and request.group is not None and k != 1:
+        raise OptionError(
+            f"group cannot go with clusters under the loss {loss.name}, which holds each row to "
+            "its own nearest cluster. Use loss='max', or leave group out."
+        )
     splits: Structure
     if continuous:
         splits, min_size, k = read_continuous(design, k, request.min_size, request.breaks)

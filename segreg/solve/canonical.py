@@ -10,6 +10,7 @@ from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem, members
 from segreg.problem.spells import Spells
 from segreg.search.least_squares import LeastSquares
+from segreg.search.units import place_weightless
 
 
 def undetermined(problem: Problem, regime: int, fit: LeastSquares) -> tuple[Bools, Floats]:
@@ -41,6 +42,7 @@ def canonical(problem: Problem, candidate: Candidate) -> Candidate:
         fit = LeastSquares.of(problem.x.take(rows, axis=0), problem.y[rows], problem.weights[rows])
         unknown, directions = undetermined(problem, regime, fit)
         coef[regime] -= directions @ coef[regime, unknown]
+    labels = place_weightless(problem, labels, coef)
     if problem.is_symmetric(len(coef)):
         heights = coef @ problem.x.mean(axis=0)
         if problem.norm is not None:
