@@ -8,7 +8,7 @@ from benchmarks.grid import losses
 from benchmarks.harness import publish
 from segreg.solve.methods import NAMES
 
-N = 8
+N = 9
 PROBLEMS = {
     "segments": {"min_size": 3},
     "continuous": {"structure": "continuous", "along": "x", "min_size": 3},

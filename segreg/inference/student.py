@@ -9,6 +9,7 @@ from segreg.kernels.arrays import Floats
 
 def t_table(estimate: Floats, error: Floats, df: Floats | float, alpha: float) -> dict[str, Floats]:
     """Return the columns of ``tidy``, under t distributions with ``df`` degrees of freedom."""
+    error = np.where(error > 0, error, np.nan)  # rows that are fitted exactly tell nothing of it
     margin = error * special.stdtrit(df, 1 - between("alpha", alpha, 0, 1, open=True) / 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / error

@@ -365,7 +365,9 @@ class Results(Figures):
         if self._outcome.stopped:
             return [f"{unproven} The search was stopped by {self._outcome.stopped}."]
         if self.method == "heuristic":
-            return ["Not proven optimal: local search gives no bound. method='milp' seeks one."]
+            return [
+                "Not proven optimal: local search gives no bound. method='native' or 'milp' may."
+            ]
         return [f"{unproven} A time_limit, in seconds, lets the search go on."]
 
     def _coefficient_notes(self) -> list[str]:

@@ -82,11 +82,16 @@ class _Prover:
         self._busy = [tree for tree in self._busy if tree not in self._finished]
         if not self._busy:
             self.bound = max(self.bound, self._proven)
-        elif self.hopeful is not None or self._spent < min(_TRIAL, left / 8):
+        elif self.hopeful is not None:
             return best
-        elif self._busy[0].progress * 20 * left > self._spent:
-            self.hopeful = True
-            return best
+        else:
+            # The share that is done understates the pace, so a full trial asks less of it.
+            tried, pace = self._spent >= min(_TRIAL, left / 8), self._busy[0].progress * left
+            steady = best.width >= 0.9 * self._aimed and self._spent >= 2 * _FIRST_ROUND
+            if pace * (20 if tried else steady) > self._spent:
+                self.hopeful = True
+            if self.hopeful or not tried:
+                return best
         self.hopeful, self._rung = False, self._rung + _RUNG
         self._begin(best, self._rung * best.width)
         return best
@@ -143,6 +148,9 @@ def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Cand
     """Return the narrowest ``k`` tubes that the budget finds, with a bound."""
     cloud, loss = Cloud(problem), problem.loss
     starts = _parallel_starts(problem, cloud, k)
+    blind_rounds = 1 * (k * problem.x.shape[1] < 10)  # a small tree ends before a start pays off
+    if blind_rounds == 0:
+        starts.append(_least_squares_start(problem, cloud, k, budget, seed))
     best, gap = _narrowest(*starts), max(budget.gap, _GAP) / loss.power
     cutoff = loss.width_of(budget.cutoff) / cloud.scale * (1 + 1e-7)
     prover, walkers = _Prover(cloud, k, best, gap, cutoff), list[_Walker]()
@@ -152,14 +160,17 @@ def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Cand
             budget.work > 0
             and prover.bound < min(best.width * (1 - gap), cutoff) * (1 - 9e-8) - 2e-13
         ):
-            if rounds == 2:
+            if rounds == blind_rounds == 1:
                 starts.append(_least_squares_start(problem, cloud, k, budget, seed))
                 best = _narrowest(*starts, best)
+            if rounds == blind_rounds + 1:
                 walkers = [_Walker(cloud, k, starts[i:], [seed, i]) for i in range(2)]
             # Whichever of proof and search has less hope keeps one job in every fourth round.
-            provers = {None: 1, True: 1 + (rounds % 4 > 0), False: int(rounds % 4 == 0)}[
-                prover.hopeful
-            ]
+            provers = {
+                None: 2 - bool(walkers),
+                True: 1 + (rounds % 4 > 0),
+                False: int(rounds % 4 == 0),
+            }[prover.hopeful]
             jobs = prover.jobs(work, best, provers) if provers else []
             jobs += [partial(walker.run, work, best) for walker in walkers[: 2 - len(jobs)]]
             budget.spend(work * len(jobs))
@@ -170,7 +181,7 @@ def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Cand
             budget.report(
                 *(loss.of_width(each * cloud.scale) for each in (best.width, prover.bound))
             )
-            work, rounds = min(2 * work, _LONGEST_ROUND), rounds + 1
+            work, rounds = min(1.3 * work, _LONGEST_ROUND), rounds + 1
     labels, coef = _tighten(problem, cloud.outward(best.coef))
     return Candidate(labels, coef, loss.of_width(prover.bound * cloud.scale))
 
