@@ -70,7 +70,7 @@ def speed(scale=1.0):
     y = df["y"].to_numpy()
     own, res = timed(partial(segreg.fit, df, formula, 4, loss="absolute"))
     for name, peer in PEERS.items():
-        peer(y[:100])  # imports and compiles
+        peer(y[:150])  # imports and compiles
         seconds, breaks = timed_apart(lambda peer=peer: list(map(int, peer(y))), CAP)
         over, loss = "over " * (breaks is None), ""
         if breaks is not None:

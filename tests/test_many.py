@@ -273,7 +273,7 @@ def test_ctrl_c_keeps_what_is_done_and_a_bar_counts(cube, monkeypatch, capsys):
         return real(running, *args)
 
     monkeypatch.setattr(workers, "wait", interrupted)
-    monkeypatch.setattr(workers, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(workers, "QUIET_SECONDS", 0)
     data = lazy(cube, lambda *place: place == (0, 0) or release.wait(20))
     try:
         many = segreg.fit_many(data, "y ~ x", 2, by=["lat", "lon"], threads=1, progress=True)

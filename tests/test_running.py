@@ -81,7 +81,7 @@ def test_ctrl_c_keeps_the_best_fit(noise, monkeypatch, k, calls):
 
 def test_only_long_work_that_is_asked_to_shows_a_bar(noise, monkeypatch, capfd):
     df, formula, _ = noise
-    monkeypatch.setattr(budget, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(budget, "QUIET_SECONDS", 0)
     segreg.fit(df, formula, 4)
     assert capfd.readouterr() == ("", "")
     segreg.fit(df, formula, 4, progress=True)

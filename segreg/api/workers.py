@@ -14,7 +14,7 @@ from segreg.api.jobs import Call, Harvest, fit_part
 from segreg.data.split import Block, Chunk, CubeSeries, FrameSeries
 from segreg.errors import OptionError, SolverError
 from segreg.kernels.arrays import Ints
-from segreg.search.budget import _QUIET_SECONDS
+from segreg.search.budget import QUIET_SECONDS, wants_bar
 
 _SLOW_SERIES = 32  # in one job, so that the work stays balanced and the bar moves
 _FEWEST_PLAIN_SERIES = 64  # which pay for one evaluation of the formula
@@ -127,9 +127,8 @@ class _Bar:
     """A count of the finished series, which appears once the work has taken a while."""
 
     def __init__(self, total: int, progress: bool | None) -> None:
-        watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
-        self._wanted = watched if progress is None else progress
-        self._total, self._due = total, time.monotonic() + _QUIET_SECONDS
+        self._wanted = wants_bar(progress)
+        self._total, self._due = total, time.monotonic() + QUIET_SECONDS
         self._bar: Any = None
 
     def show(self, done: int) -> None:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from segreg.data.continuous import Ruler
 from segreg.data.segments import MinSize
@@ -19,6 +18,7 @@ from segreg.inference.regimes import Regime, split_regimes
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
 from segreg.inference.selection import Choice
+from segreg.inference.student import change_table
 from segreg.kernels.arrays import Bools, Floats
 from segreg.problem.continuous import Continuous
 from segreg.report.text import as_text
@@ -158,22 +158,12 @@ class ContinuousResults(Chosen):
         >>> res.changes()["change"].round(1).tolist()
         [8.9]
         """
-        level, (k, q) = 1 - between("alpha", alpha, 0, 1, open=True) / 2, self._solution.coef.shape
+        k, q = self._solution.coef.shape
         column, scaling, spread = self._structure.slope, self._design.scaling, self._kinks.spread
         slopes, steps = self.coef[self._along_term].to_numpy(), np.diff(np.eye(k), axis=0)
         variances = np.diag(steps @ spread.covariance[column::q, column::q] @ steps.T)
         error = np.sqrt(np.where(variances > 0, variances, np.nan)) * scaling.matrix[column, column]
-        change, margin = np.diff(slopes), error * special.stdtrit(spread.df, level)
-        columns = {
-            "before": slopes[:-1],
-            "after": slopes[1:],
-            "change": change,
-            "std_error": error,
-            "statistic": change / error,
-            "pvalue": 2 * special.stdtr(spread.df, -np.abs(change / error)),
-            "lower": change - margin,
-            "upper": change + margin,
-        }
+        columns = change_table(slopes[:-1], slopes[1:], error, spread.df, alpha)
         levels = [self.breaks, [self._along_term] * (k - 1)]
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays(levels, names=["break", "term"]))
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg
 
 from segreg.data.groups import Groups
-from segreg.errors import OptionError, between
+from segreg.errors import OptionError
 from segreg.inference.break_tests import Tester
 from segreg.inference.covariance import CLUSTER, DEFAULT, Spread
 from segreg.inference.influence import Influence
 from segreg.inference.sample import Sample
 from segreg.inference.shared import joint_regime
+from segreg.inference.student import change_table
 from segreg.kernels.arrays import Floats
 from segreg.results.segments import SegmentResults
 
@@ -61,24 +62,12 @@ class PanelResults(SegmentResults):
         """
         if cov_type is not None or cov_kwds or self._estimator.groups is None:
             return super().changes(alpha, cov_type=cov_type, cov_kwds=cov_kwds)
-        level = 1 - between("alpha", alpha, 0, 1, open=True) / 2
         coef, q = self.coef.to_numpy(), len(self._shared)
         later = np.flatnonzero(np.tile(~self._shared, self.k - 1)) + q
         variances, df = self._covariance, np.minimum(self._df[later], self._df[later - q])
         total = variances[later, later] + variances[later - q, later - q]
         error = np.sqrt((total - 2 * variances[later, later - q]).clip(1e-15 * total))
-        change = coef.flat[later] - coef.flat[later - q]
-        margin = error * special.stdtrit(df, level)
-        columns = {
-            "before": coef.flat[later - q],
-            "after": coef.flat[later],
-            "change": change,
-            "std_error": error,
-            "statistic": change / error,
-            "pvalue": 2 * special.stdtr(df, -np.abs(change / error)),
-            "lower": change - margin,
-            "upper": change + margin,
-        }
+        columns = change_table(coef.flat[later - q], coef.flat[later], error, df, alpha)
         levels = [self.breaks.to_flat_index()[later // q - 1], self.coef.columns[later % q]]
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays(levels, names=["break", "term"]))
 

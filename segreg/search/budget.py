@@ -14,7 +14,13 @@ Result = TypeVar("Result")
 SECOND = 1.6e9
 """Work is estimated from problem sizes, in nanoseconds of one core; this is a second of two."""
 
-_QUIET_SECONDS = 2.0
+QUIET_SECONDS = 2.0
+
+
+def wants_bar(progress: bool | None) -> bool:
+    """Return whether to show progress: by default, in a terminal or a notebook."""
+    watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    return watched if progress is None else progress
 
 
 class Stopped(Exception):  # noqa: N818
@@ -60,8 +66,7 @@ class Budget(ExitStack):
         self._started = time.monotonic()
         self._deadline = self._started + (math.inf if time_limit is None else time_limit)
         self._pool = self.enter_context(ThreadPoolExecutor(threads))  # starts threads on demand
-        watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
-        self._progress = watched if progress is None else progress
+        self._progress = wants_bar(progress)
         self._bar: Any = None
         self._status = ""
         self.trail: list[dict[str, float]] = []
@@ -126,7 +131,7 @@ class Budget(ExitStack):
     def show(self) -> None:
         """Update the progress bar, if the work has taken long enough for one."""
         elapsed = time.monotonic() - self._started
-        if not self._progress or elapsed < _QUIET_SECONDS:
+        if not self._progress or elapsed < QUIET_SECONDS:
             return
         if self._bar is None:
             from tqdm import tqdm
