@@ -19,7 +19,7 @@ FIT = """
 import sys, numpy as np, pandas as pd, segreg
 y = pd.Series(np.arange(9000) // 3000 + np.sin(np.arange(9000)) / 9).rename_axis("t")
 assert segreg.fit(y).breaks.tolist() == [3000, 6000]
-assert not {"linopy", "matplotlib"} & sys.modules.keys()
+assert not {"linopy", "matplotlib", "scipy.stats", "sklearn"} & sys.modules.keys()
 """
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, signal
+from scipy import linalg, optimize
 
 from segreg.data.design import Design
 from segreg.inference.regimes import Regime
@@ -131,7 +131,8 @@ class Threshold:
         margin = _SPARE_ROWS
         near = (rows >= self.start - before - margin) & (rows < self.start + after + margin)
         pulls, total = np.bincount(times, jumps * near), jumps[near] @ jumps[near]
-        joint = pulls @ (2 * signal.lfilter([1], [1, -slope], pulls) - pulls)
+        recursion = np.outer([1, -slope], np.ones(len(pulls)))  # each sum keeps slope of the last
+        joint = pulls @ (2 * linalg.solve_banded((1, 0), recursion, pulls) - pulls)
         return max(1 + share * (joint / total - 1), 1.0) if total > 0 else 1.0
 
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage, special, stats
+import pandas as pd
+from scipy import ndimage, special
 
 from segreg.inference.covariance import Estimator, Spread
 from segreg.inference.regimes import Regime
@@ -103,7 +104,7 @@ def _split_slopes(residuals: Floats, times: Ints, tau: float) -> tuple[Floats, F
     """
     slopes = (tau - (residuals < 0)) * (residuals != 0)
     slopes *= math.sqrt(tau * (1 - tau) / np.mean(slopes**2))
-    ranks = stats.rankdata(tamed(residuals, times))
+    ranks = pd.Series(tamed(residuals, times)).rank().to_numpy()
     ranks -= ranks.mean()
     ranked = ranks * (ranks @ slopes) / (ranks @ ranks or 1.0)
     return ranked, slopes - ranked
