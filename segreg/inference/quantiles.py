@@ -104,7 +104,7 @@ def _split_slopes(residuals: Floats, times: Ints, tau: float) -> tuple[Floats, F
     """
     slopes = (tau - (residuals < 0)) * (residuals != 0)
     slopes *= math.sqrt(tau * (1 - tau) / np.mean(slopes**2))
-    ranks = pd.Series(tamed(residuals, times)).rank().to_numpy()
+    ranks = pd.Series(tamed(residuals, times)).rank().to_numpy(copy=True)
     ranks -= ranks.mean()
     ranked = ranks * (ranks @ slopes) / (ranks @ ranks or 1.0)
     return ranked, slopes - ranked
