@@ -187,3 +187,11 @@ def test_published_tables_are_proven(shared, name, k, best):
         df, f"{df.columns[-1]} ~ .", k, structure="clusters", loss="max", standardize=True
     )
     assert (res.objective, res.status) == (pytest.approx(best, abs=1e-5), "optimal")
+
+
+def test_a_baseline_with_many_outliers_keeps_out_of_the_tree(monkeypatch):
+    """The tree's memory grows with the outliers, of which a median has half the rows."""
+    monkeypatch.delattr("segreg.search.tubes.narrowest_tubes")
+    y = pd.Series(np.arange(1000.0))
+    res = segreg.fit(y, k=2, structure="clusters", loss="median")
+    assert (res.objective, res.gcod_regimes) == pytest.approx((124.5, 0), abs=0.6)

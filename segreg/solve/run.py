@@ -85,7 +85,7 @@ def solve_quickly(problem: Problem, k: int, options: Options) -> Solution:
     """Return a fit that a statistic compares with: no solver, and about a second of work."""
     native = choose_method(problem, k, Options())
     effort = 1.0 if problem.is_least_squares and native.name == "native" else 0.05
-    method = "native" if native.name == "native" else "heuristic"
+    method = "auto" if native.name == "native" else "heuristic"
     quick = Options(
         method, seed=options.seed, threads=options.threads, progress=False, effort=effort
     )
