@@ -194,4 +194,4 @@ def test_a_baseline_with_many_outliers_keeps_out_of_the_tree(monkeypatch):
     monkeypatch.delattr("segreg.search.tubes.narrowest_tubes")
     y = pd.Series(np.arange(1000.0))
     res = segreg.fit(y, k=2, structure="clusters", loss="median")
-    assert (res.objective, res.gcod_regimes) == pytest.approx((124.5, 0), abs=0.6)
+    assert (res.objective, res.gcod_regimes) == pytest.approx((124.5, 0), abs=0.01)
