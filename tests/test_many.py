@@ -355,7 +355,7 @@ def test_a_value_that_numpy_refuses_stops_only_its_series(bad):
 
 
 def test_a_missing_key_is_dropped_from_a_dataset_too():
-    df = stores(3).replace({"store": {"s0": 0.0, "s1": 1.0, "s2": 2.0}}).astype({"store": float})
+    df = stores(3).assign(store=lambda frame: frame["store"].str[1].astype(float))
     cube = df.set_index(["store", "date"]).to_xarray().assign_coords(store=[0.0, np.nan, 2.0])
     df["store"] = df["store"].replace(1.0, np.nan)
     long, wide = (

@@ -52,7 +52,9 @@ class Rows:
         for sign, limits in ((1, switched.low), (-1, -switched.high)):
             rows, limit = switched[limits > -np.inf], limits[limits > -np.inf]
             matrix = sign * rows.matrix
-            most = np.maximum(limit - matrix.maximum(0) @ lower - matrix.minimum(0) @ upper, 0)
+            # A product stores no zeros, which would make NaN of an infinite bound.
+            rising, falling = matrix.multiply(matrix > 0), matrix.multiply(matrix < 0)
+            most = np.maximum(limit - rising @ lower - falling @ upper, 0)
             if not np.isfinite(most).all():
                 raise OptionError(
                     "This solver has no indicator constraints, so the variables in yours need "
