@@ -17,6 +17,8 @@ from scipy.signal import lfilter
 
 import segreg
 from segreg.api import workers
+from segreg.inference import cluster_bootstrap
+from segreg.search.budget import Budget
 
 DATES = pd.date_range("2015-01-01", periods=48, freq="MS", name="date")
 
@@ -265,11 +267,11 @@ def test_chunks_are_read_once_and_a_bad_one_is_reported(cube):
 
 
 def test_ctrl_c_keeps_what_is_done_and_a_bar_counts(cube, monkeypatch, capsys):
-    real, release = workers.wait, threading.Event()
+    real, release, presses = workers.wait, threading.Event(), [KeyboardInterrupt]
 
     def interrupted(running, *args):
-        if [0] not in [each.tolist() for each in running.values()]:
-            raise KeyboardInterrupt
+        if presses and [0] not in [each.tolist() for each in running.values()]:
+            raise presses.pop()
         return real(running, *args)
 
     monkeypatch.setattr(workers, "wait", interrupted)
@@ -284,6 +286,38 @@ def test_ctrl_c_keeps_what_is_done_and_a_bar_counts(cube, monkeypatch, capsys):
     assert list(many) == [(0, 0)]
     assert "Ctrl-C" in str(many.errors[1, 2])
     assert "/6" in capsys.readouterr().err
+
+
+def test_ctrl_c_reaches_the_search_on_a_worker(monkeypatch):
+    real, began, presses = workers.wait, threading.Event(), [KeyboardInterrupt]
+
+    def interrupted(running, *_):
+        if presses and began.wait(60):
+            raise presses.pop()
+        return real(running, 20)
+
+    monkeypatch.setattr(workers, "wait", interrupted)
+    monkeypatch.setattr(Budget, "show", lambda self: began.set())
+    noise = pd.DataFrame({"y": np.random.default_rng(0).normal(size=400), "g": [0, 1] * 200})
+    options = {"structure": "clusters", "loss": "range", "time_limit": 60, "threads": 1}
+    many = segreg.fit_many(noise, "y ~ 1", 9, by="g", **options)
+    assert "Ctrl-C" in str(many.errors[1])
+    assert "stopped by Ctrl-C" in " ".join(str(many[0].summary()).split())
+
+
+def test_the_bootstrap_of_clusters_waits_until_it_is_asked_for(monkeypatch):
+    real, calls = cluster_bootstrap.bootstrap, []
+    monkeypatch.setattr(cluster_bootstrap, "bootstrap", lambda *a: calls.append(1) or real(*a))
+    df = pd.DataFrame({"y": np.random.default_rng(0).normal([0, 9] * 30), "g": 0})
+    options = {"formula": "y ~ 1", "k": 2, "structure": "clusters", "method": "heuristic"}
+    many = segreg.fit_many(df, by="g", **options)
+    assert many.coef.shape == (2, 1)
+    assert not calls
+    errors = segreg.fit(df, **options).bse.to_numpy()
+    assert (errors > 0).all()
+    np.testing.assert_array_equal(many.tidy()["std_error"], errors)
+    np.testing.assert_array_equal(many.to_xarray()["bse"].values.ravel(), errors)
+    assert len(calls) == 2
 
 
 def test_executors_give_the_same_and_stay_open(cube):

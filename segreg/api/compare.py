@@ -37,5 +37,5 @@ def compare(fits: Iterable[Results] | Mapping[str, Results], *, stars: bool = Tr
         named = {f"({number})": each for number, each in enumerate(listed, 1)}
     if not named or not all(isinstance(each, Results) for each in named.values()):
         raise OptionError("compare takes a list or a dict of the results of segreg.fit.")
-    columns = [column for name, each in named.items() for column in each._columns(str(name))]
+    columns = [each._columns(str(name)) for name, each in named.items()]
     return side_by_side("Comparison of Fits", columns, [], stars=stars)

@@ -4,7 +4,7 @@ import numpy as np
 
 from segreg.data.design import Design
 from segreg.errors import OptionError
-from segreg.inference.selection import SEQUENTIAL
+from segreg.inference.criteria import SEQUENTIAL
 from segreg.kernels.arrays import Bools
 from segreg.problem.continuous import Continuous
 from segreg.problem.losses import Loss

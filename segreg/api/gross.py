@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from segreg.data.scaling import Scaling
-from segreg.inference.selection import Choice
+from segreg.inference.criteria import Choice
 from segreg.kernels.arrays import Bools
 from segreg.problem.problem import Problem, Solution
 from segreg.problem.spells import Spells
@@ -68,13 +68,8 @@ def resisting(
             claim = replace(claim, bound=proof.bound, tolerance=1e-6, box=proof.claim.box)
             outcome = replace(outcome, stopped=whole.stopped or outcome.stopped)
             solution = verify(fine, claim)
-    last = {"bound": solution.bound, "objective": solution.objective}
-    solution = replace(solution, claim=replace(claim, history=(last,)))
-    return (
-        fine,
-        replace(outcome, solution=solution),
-        choice and _moved(choice, near, solution, unit),
-    )
+    choice = choice and _moved(choice, near, solution, unit)
+    return fine, replace(outcome, solution=solution), choice
 
 
 def _gross(problem: Problem) -> Bools:

@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 
 from segreg.api.model import Model
-from segreg.api.statement import Request, state
+from segreg.api.request import Request, state
 from segreg.data.batch import BAD_VALUES, batches, can_batch
 from segreg.data.formula import read_formula
 from segreg.data.segments import default_rows, read_count
 from segreg.data.split import Block, Chunk, CubeSeries, FrameSeries
-from segreg.errors import DataError, OptionError, SegregError, one_of
+from segreg.errors import DataError, OptionError, SegregError
 from segreg.inference.covariance import DEFAULT
-from segreg.inference.selection import PENALTIES, Choice
+from segreg.inference.criteria import PENALTIES, Choice
 from segreg.kernels.arrays import Ints
 from segreg.problem.verify import fault, verify
 from segreg.results.base import Results
-from segreg.results.records import Records
-from segreg.solve.methods import NAMES, choose_method
+from segreg.results.records import SERIES, Records
+from segreg.search.budget import INTERRUPT
+from segreg.solve.methods import choose_method
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome
 
@@ -32,12 +33,19 @@ _AMPLE_SECONDS = 1.0  # a time limit that no series of the kernel's comes near
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """The arguments of ``fit``, without the data."""
+    """The arguments of ``fit``, without the data.
+
+    Attributes
+    ----------
+    bootstraps
+        Whether slow standard errors are computed with the fit, and not when they are asked for.
+    """
 
     request: Request
     options: Options
     cov_type: Any
     cov_kwds: Any
+    bootstraps: bool
 
     def fit(self, data: Any) -> Results:
         """Fit one series."""
@@ -60,7 +68,6 @@ class Call:
 
         The first of the ``examples`` must be the series with the most rows to fit.
         """
-        one_of("method", self.options.method, NAMES)
         errors = []
         for example in examples:
             try:
@@ -91,8 +98,8 @@ class Call:
         limit = options.time_limit
         return (
             texts == ("segments", "squares", "vertical", DEFAULT)
-            and all(extra is None for extra in (*extras, options.solver))
-            and not (request.standardize or options.solver_options or self.cov_kwds)
+            and all(extra is None for extra in extras)
+            and not (request.standardize or options.wants_solver or self.cov_kwds)
             and options.method in ("auto", "native")
             and (limit is None or limit >= _AMPLE_SECONDS)
             and (request.k in PENALTIES or not isinstance(request.k, str))
@@ -153,6 +160,10 @@ class Harvest:
     kept: dict[int, Kept] = field(default_factory=dict)
     errors: dict[int, BaseException] = field(default_factory=dict)
 
+    def numbers(self) -> list[int]:
+        """Return the series that have a fit or an error."""
+        return [*self.errors, *(number for each in self.records for number in each.fits[SERIES])]
+
     def add(self, other: "Harvest") -> None:
         """Take in what has come of other series."""
         self.records.extend(other.records)
@@ -180,6 +191,7 @@ def fit_part(
 ) -> Harvest:
     """Fit the series of a part, which have these ``numbers``, until ``stop`` is set."""
     harvest, first, failed = Harvest(), 0, None
+    INTERRUPT.set(stop)
     for chunk in part.chunks():
         own, left = numbers[first : first + len(chunk)], np.ones(len(chunk), bool)
         first += len(chunk)
@@ -197,7 +209,8 @@ def fit_part(
                 continue
             try:
                 result = call.fit(series)
-                records, kept = Records.of_result(number, result), Kept.of(result)
+                records = Records.of_result(number, result, bootstrap=call.bootstraps)
+                kept = Kept.of(result)
             except Exception as error:  # whatever it is, it belongs to this series
                 error.__cause__ = error.__context__ = None  # tracebacks would hold the data
                 harvest.errors[number] = error.with_traceback(None)

@@ -4,11 +4,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numba
-
 from segreg.api.jobs import Builder, Call
 from segreg.api.model import Bounds
-from segreg.api.statement import Request
+from segreg.api.request import Request
 from segreg.api.workers import Workers, fit_all
 from segreg.data.reading import Data, default_formula
 from segreg.data.split import read_series
@@ -79,7 +77,6 @@ def fit_many(
     (22, 2)
     """
     options = Options(method, solver, solver_options, time_limit, gap, seed, threads, progress)
-    cores = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
     formula = default_formula(data, formula)
     request = Request(
         data=None,
@@ -98,14 +95,15 @@ def fit_many(
         coef_bounds=coef_bounds,
         standardize=standardize,
     )
-    with Workers(executor, cores) as workers:
+    with Workers(executor, options.cores) as workers:
         source = read_series(
             data, formula, by, {"along": along, "weights": weights, "group": group}
         )
         keys = source.keys
-        each = max(cores // len(keys), 1) if executor is None else threads or 1
+        each = max(options.cores // len(keys), 1) if executor is None else threads or 1
         options = replace(options, threads=each, progress=False)
-        call = Call(request, options, cov_type, cov_kwds).checked(source.examples())
+        remote = executor is not None or source.is_lazy  # workers and data may be gone later
+        call = Call(request, options, cov_type, cov_kwds, remote).checked(source.examples())
         harvest = fit_all(call, source, workers, progress)
     if not harvest.records:
         error = harvest.errors[0]

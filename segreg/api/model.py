@@ -4,23 +4,16 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from segreg.api.gross import Found, resisting
 from segreg.api.panels import refuse_effects
-from segreg.api.statement import Request, state
+from segreg.api.request import Request, state
+from segreg.api.searching import search
 from segreg.data.reading import Data
 from segreg.errors import OptionError
-from segreg.inference.cluster_count import choose_clusters
-from segreg.inference.panel_selection import choose_panel_k, suits_panel
-from segreg.inference.selection import choose_k
 from segreg.problem.catalogue import LossSpec
 from segreg.problem.norms import Ball
-from segreg.problem.problem import Problem
 from segreg.problem.spells import Recurring
-from segreg.problem.structures import Clusters
 from segreg.results.base import Results
-from segreg.solve.fewest import fewest_regimes
 from segreg.solve.options import Options
-from segreg.solve.run import solve
 
 if TYPE_CHECKING:
     import linopy
@@ -165,28 +158,7 @@ class Model:
         )
         estimator = statement.estimator(cov_type, cov_kwds)
         problem = statement.problem if surface is None else surface.edited()
-        if statement.epsilon is not None:
-            ks = (
-                list(range(1, statement.most + 1))
-                if isinstance(statement.k, str)
-                else [statement.k]
-            )
-            outcome, choice = fewest_regimes(problem, ks, statement.epsilon, options), None
-        elif isinstance(statement.k, str) and isinstance(problem.structure, Clusters):
-            outcome, choice = choose_clusters(problem, statement.k, statement.most, options)
-        elif isinstance(statement.k, str) and suits_panel(problem, statement.design, statement.k):
-            outcome, choice = choose_panel_k(
-                problem, statement.design, statement.k, statement.most, options
-            )
-        else:
-            problem, outcome, choice = resisting(
-                self._search, problem, statement.k, options, statement.design.scaling
-            )
+        problem, outcome, choice = search(statement, problem, options)
         if surface is not None:
             surface.publish(outcome.solution.claim, optimal=outcome.solution.status != "feasible")
         return statement.results(problem, outcome, options, estimator, choice)
-
-    def _search(self, problem: Problem, k: int | str, options: Options) -> Found:
-        if isinstance(k, str):
-            return choose_k(problem, k, self._statement.most, self._statement.design.times, options)
-        return solve(problem, k, options), None

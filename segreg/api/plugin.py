@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from segreg.api.model import Bounds
 from segreg.api.panels import refuse_effects
-from segreg.api.statement import Request, Statement, state
+from segreg.api.request import Request, state
+from segreg.api.statement import Statement
 from segreg.data.dataset import Grid
 from segreg.data.reading import Data, read_new
 from segreg.data.table import row_label

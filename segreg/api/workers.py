@@ -16,6 +16,7 @@ from segreg.errors import OptionError, SolverError
 from segreg.kernels.arrays import Ints
 from segreg.search.budget import QUIET_SECONDS, wants_bar
 
+_GRACE_SECONDS = 0.7  # after Ctrl-C, for the searches under way to hand in their best fits
 _SLOW_SERIES = 32  # in one job, so that the work stays balanced and the bar moves
 _FEWEST_PLAIN_SERIES = 64  # which pay for one evaluation of the formula
 
@@ -36,7 +37,7 @@ class Workers(ExitStack):
         if executor is None:
             executor, self._stop = ThreadPoolExecutor(threads), threading.Event()
             self.callback(executor.shutdown, wait=False)
-            self.callback(self._stop.set)
+            self.callback(self.interrupt)
         elif distributed is not None and isinstance(executor, distributed.Client):
             self._client, self.count = executor, max(sum(executor.nthreads().values()), 1)
             executor = executor.get_executor(pure=False)
@@ -48,6 +49,11 @@ class Workers(ExitStack):
                 "dask.distributed Client. Leave it out for threads."
             )
         self._executor = executor
+
+    def interrupt(self) -> None:
+        """Have the jobs on its own threads return with what they have."""
+        if self._stop is not None:
+            self._stop.set()
 
     def submit(self, call: Call, numbers: Ints, part: Chunk | Block) -> "Future[Harvest]":
         """Start a job."""
@@ -82,7 +88,7 @@ def _fit_block(
 def fit_all(
     call: Call, source: FrameSeries | CubeSeries, workers: Workers, progress: bool | None
 ) -> Harvest:
-    """Fit every series. Ctrl-C keeps the fits that have come back, if there are any."""
+    """Fit every series. Ctrl-C keeps the fits so far, if there are any."""
     total = len(source.keys)
     share = -(-total // (4 * workers.count))
     most = _SLOW_SERIES * (16 if source.is_lazy else 1)  # each job reads a whole chunk
@@ -113,6 +119,10 @@ def fit_all(
             collect(2 * workers.count)  # which bounds the data that is loaded at a time
         collect(0)
     except KeyboardInterrupt:
+        workers.interrupt()
+        for future in wait(running, _GRACE_SECONDS).done:
+            if not future.cancelled() and future.exception() is None:
+                settle(np.array(future.result().numbers(), np.int64), future.result())
         if not harvest.records:
             raise
         settle(np.flatnonzero(open_), SolverError("Ctrl-C stopped the work before this series."))

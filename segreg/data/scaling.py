@@ -80,6 +80,10 @@ class Scaling:
         """Return responses in inner units."""
         return (y - self.y_origin) / self.y_scale
 
+    def outer_x(self, x: Floats) -> Floats:
+        """Return regressors in the user's units."""
+        return x * self.x_scale + self.x_origin
+
     def outer_y(self, y: Floats) -> Floats:
         """Return responses in the user's units."""
         return y * self.y_scale + self.y_origin

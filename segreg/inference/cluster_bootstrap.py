@@ -15,7 +15,7 @@ from segreg.search.budget import SECOND, Budget
 from segreg.search.least_squares import LeastSquares
 from segreg.search.local import LocalSearch, is_compiled
 from segreg.search.refit import Refitter
-from segreg.search.units import clusters_of, on_units
+from segreg.search.units import on_units
 
 REPLICATES = 200
 MOST_OVERLAP = 0.2
@@ -33,7 +33,7 @@ def bootstrap(
     Assigning rows by their response biases the fit where clusters meet, and resampling cannot
     see that. So the bias is estimated from a mixture, and its square is added.
     """
-    (k, q), grouped = solution.coef.shape, clusters_of(problem).groups is not None
+    (k, q), grouped = solution.coef.shape, problem.clusters.groups is not None
     regimes, counts = _extents(problem, solution)
     reasons = obstacles(problem, solution)
     sound, bias = np.array([reason is None for reason in reasons]), np.zeros((k, q))
@@ -70,14 +70,14 @@ def obstacles(problem: Problem, solution: Solution) -> list[str | None]:
 
 def _extents(problem: Problem, solution: Solution) -> tuple[list[Ints], Ints]:
     """Return each cluster's rows that have weight, and how many units they make."""
-    units = clusters_of(problem).units(len(problem.y))
+    units = problem.clusters.units(len(problem.y))
     regimes = [rows[problem.weights[rows] > 0] for rows in solution.members()]
     return regimes, np.array([np.count_nonzero(np.bincount(units[rows])) for rows in regimes])
 
 
 def _too_little(problem: Problem, solution: Solution, rows: Ints, units: int) -> str | None:
-    tilt, q = problem.loss.tilt or 0.5, problem.x.shape[1]
-    fewest = max(15, 5 * q, math.ceil(max(5, q) / min(tilt, 1 - tilt) - 1e-9))
+    tau, q = problem.loss.tau, problem.x.shape[1]
+    fewest = max(15, 5 * q, math.ceil(max(5, q) / min(tau, 1 - tau) - 1e-9))
     if len(rows) < fewest:
         return f"the bootstrap needs {fewest} rows in a cluster"
     if units < _FEWEST_GROUPS:
@@ -109,11 +109,11 @@ def _errors(
     those clusters on splitting others. Of a large table it draws fewer units, and scales down.
     """
     (k, q), rng = solution.coef.shape, np.random.default_rng(seed)
-    units = clusters_of(problem).units(len(problem.y))
+    units = problem.clusters.units(len(problem.y))
     drawn = np.unique(units[sound[solution.labels] & (problem.weights > 0)])
     kept = np.unique(units[~sound[solution.labels]])
-    tilt = problem.loss.tilt or 0.5
-    needed = 25 * q / min(tilt, 1 - tilt) / np.bincount(solution.labels)[sound].min()
+    tau = problem.loss.tau
+    needed = 25 * q / min(tau, 1 - tau) / np.bincount(solution.labels)[sound].min()
     share = min(max(_ENOUGH_ROWS / len(units), needed, 100 / fewest), 1.0)
     kept = rng.permutation(kept)[: max(math.ceil(share * len(kept)), 100 * k)]
     size, patience = round(share * len(drawn)), 4 * k if is_compiled(problem) else k

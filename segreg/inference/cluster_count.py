@@ -3,18 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from segreg.errors import InfeasibleError, OptionError, SolverError, one_of
+from segreg.errors import InfeasibleError, OptionError, SolverError
+from segreg.inference.criteria import Choice, Trial
 from segreg.inference.mixture import Mixture, fit_mixture, has_mixture
-from segreg.inference.selection import Choice, Trial
 from segreg.problem.problem import Candidate, Problem, Solution
 from segreg.problem.verify import verify
 from segreg.search.budget import SECOND, Budget
 from segreg.search.local import LocalSearch
-from segreg.search.units import clusters_of, first_labels
+from segreg.search.units import first_labels
 from segreg.solve.canonical import canonical
-from segreg.solve.methods import NAMES, choose_method
+from segreg.solve.methods import choose_method
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome, solve
 
@@ -29,10 +27,9 @@ class MixtureTrial(Trial):
     mixture: Mixture
 
     @classmethod
-    def of(cls, solution: Solution, mixture: Mixture, rule: str) -> "MixtureTrial":
+    def scored(cls, solution: Solution, mixture: Mixture, rule: str) -> "MixtureTrial":
         """Return the record of a fit."""
-        proof = (solution.objective, solution.bound, solution.status)
-        return cls(solution.k, *proof, mixture.criterion(rule), mixture)
+        return cls(**vars(Trial.of(solution, mixture.criterion(rule))), mixture=mixture)
 
 
 def check_rule(problem: Problem, rule: str) -> None:
@@ -50,8 +47,8 @@ def check_rule(problem: Problem, rule: str) -> None:
 
 def most_clusters(problem: Problem, limit: int) -> int:
     """Return the largest k up to ``limit`` that the structure allows and the rows can score."""
-    clusters, (n, q) = clusters_of(problem), problem.x.shape
-    spare = (int(np.count_nonzero(problem.weights)) - 2) // (q + 2)
+    clusters, (n, q) = problem.clusters, problem.x.shape
+    spare = (problem.counted - 2) // (q + 2)
     most = max(min(limit, spare, n // clusters.min_size), 1)
     for k in range(2, most + 1):
         try:
@@ -66,7 +63,6 @@ def choose_clusters(
 ) -> tuple[Outcome, Choice]:
     """Score a short search of each k, and then solve the best k in full."""
     most = most_clusters(problem, limit)
-    one_of("method", options.method, NAMES)
     for k in range(1, most + 1):
         choose_method(problem, k, options)
     fits: dict[int, Solution] = {}
@@ -76,7 +72,7 @@ def choose_clusters(
             for k in range(1, most + 1):
                 fit = fits[k] = _scout(problem, k, budget, options.seed)
                 mixture = fit_mixture(problem, fit.labels, fit.coef, budget, options.seed)
-                trials[k] = MixtureTrial.of(fit, mixture, rule)
+                trials[k] = MixtureTrial.scored(fit, mixture, rule)
                 if fit.objective <= problem.floor:
                     break
         left = None if options.time_limit is None else budget.seconds(0)
@@ -88,7 +84,7 @@ def choose_clusters(
         if solution.status == "feasible" and fits[best].objective < solution.objective:
             claim = replace(solution.claim, labels=fits[best].labels, coef=fits[best].coef)
             outcome = replace(outcome, solution=verify(problem, claim))
-        trials[best] = MixtureTrial.of(outcome.solution, trials[best].mixture, rule)
+        trials[best] = MixtureTrial.scored(outcome.solution, trials[best].mixture, rule)
     untried = tuple(range(len(trials) + 1, most + 1)) if budget.stopped else ()
     return outcome, Choice(rule, most, tuple(trials.values()), untried)
 

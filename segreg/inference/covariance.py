@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,21 @@ _POOLING_DATES = 200  # a regime this long trusts its own autocorrelation as muc
 _FEWEST_DATES = 4
 
 
+def read_cov_type(
+    cov_type: object, cov_kwds: object, known: Mapping[str, tuple[str, ...]]
+) -> tuple[str, dict[str, Any]]:
+    """Return a covariance's name and keywords, if ``known`` lists them."""
+    spellings = {name.lower(): name for name in known}
+    name = one_of("cov_type", spellings.get(str(cov_type).lower(), cov_type), known)
+    if not isinstance(cov_kwds, Mapping | None):
+        raise OptionError(f"cov_kwds={cov_kwds!r} must be a dict.")
+    keywords = dict(cov_kwds or {})
+    for key in keywords.keys() - known[name]:
+        hint = suggest(key, known[name]) if known[name] else "It takes none."
+        raise OptionError(f"cov_type={name!r} has no keyword {key!r}. {hint}")
+    return name, keywords
+
+
 @dataclass(frozen=True, eq=False)
 class Spread:
     """The uncertainty of one regime's coefficients, in inner units.
@@ -46,6 +61,12 @@ class Spread:
     def unknown(cls, q: int, reason: str) -> "Spread":
         """Return the absence of a valid covariance."""
         return cls(np.full((q, q), np.nan), math.nan, reason)
+
+    def by_regime(self, k: int) -> list["Spread"]:
+        """Return each regime's part of the spread of all ``k`` regimes' coefficients."""
+        q = len(self.covariance) // k
+        blocks = self.covariance.reshape(k, q, k, q)
+        return [replace(self, covariance=blocks[j, :, j]) for j in range(k)]
 
 
 @dataclass(frozen=True)
@@ -71,16 +92,8 @@ class Estimator:
         effects: bool = False,
     ) -> "Estimator":
         """Check the user's arguments; ``times`` is None if the order of time is unknown."""
-        spellings = {name.lower(): name for name in _KEYWORDS}
         usual = CLUSTER if effects or (groups is not None and groups.any()) else DEFAULT
-        spelt = usual if cov_type is None else spellings.get(str(cov_type).lower(), cov_type)
-        name = one_of("cov_type", spelt, _KEYWORDS)
-        if not isinstance(cov_kwds, Mapping | None):
-            raise OptionError(f"cov_kwds={cov_kwds!r} must be a dict.")
-        keywords = dict(cov_kwds or {})
-        for key in keywords.keys() - _KEYWORDS[name]:
-            hint = suggest(key, _KEYWORDS[name]) if _KEYWORDS[name] else "It takes none."
-            raise OptionError(f"cov_type={name!r} has no keyword {key!r}. {hint}")
+        name, keywords = read_cov_type(usual if cov_type is None else cov_type, cov_kwds, _KEYWORDS)
         if name == CLUSTER and groups is None:
             raise OptionError(f"cov_type={name!r} needs the entities, as in group='firm'.")
         if effects and name not in (CLUSTER, "nonrobust"):

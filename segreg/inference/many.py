@@ -3,7 +3,7 @@
 import numpy as np
 
 from segreg.data.batch import Batch
-from segreg.inference import covariance, sample, selection
+from segreg.inference import covariance, criteria, sample
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.many import Fits, Tables, Task, Units, fit_series
 from segreg.kernels.regimes import Constants, Split
@@ -16,7 +16,7 @@ MOST_ROWS = 2000
 _MOST_CELLS = 30_000
 _TUNED = Constants(
     sample._MOST_CORRELATION,
-    selection._PERSISTENCE_PRICE,
+    criteria.PERSISTENCE_PRICE,
     covariance._MOST_CORRELATION,
     covariance._POOLING_DATES,
     covariance._FEWEST_DATES,
@@ -76,6 +76,6 @@ def _prices(sizes: Ints, least: Ints, q: int, k: int | str, max_k: int) -> Float
     if not isinstance(k, str):
         return np.tile(np.where(ks == k, 0.0, np.inf), (len(sizes), 1))
     lengths, which = np.unique(sizes, return_inverse=True)
-    penalty = selection.PENALTIES[k]
+    penalty = criteria.PENALTIES[k]
     table = np.array([[penalty(n, q, each) for each in ks.tolist()] for n in lengths.tolist()])
     return np.where(ks <= capacity[:, None], table.reshape(-1, len(ks))[which], np.inf)

@@ -16,7 +16,7 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Problem
 from segreg.search.budget import Budget
 from segreg.search.least_squares import LeastSquares
-from segreg.search.units import clusters_of, totals
+from segreg.search.units import totals
 
 SCALE_RATIO = 4.0
 MOST_ROWS = 10_000
@@ -29,7 +29,7 @@ _COARSEST = 0.95  # the quantile of the rows' steps that stands for an uneven gr
 
 def has_mixture(problem: Problem) -> bool:
     """Return whether a problem's loss stands for independent errors along y."""
-    return problem.norm is None and problem.loss.is_additive and problem.loss.power in (1, 2)
+    return problem.norm is None and problem.loss.is_classical
 
 
 class Rows(NamedTuple):
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
         """Return some rows of a problem."""
         factors, groups = (
             problem.weights[rows] ** (1 / problem.loss.power),
-            clusters_of(problem).groups,
+            problem.clusters.groups,
         )
         units = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
         return cls(problem.x[rows] * factors[:, None], problem.y[rows] * factors, factors, units)
@@ -179,7 +179,7 @@ def _first_scales(
 
 def _thinned(problem: Problem, rng: np.random.Generator) -> Ints:
     """Return the rows that have weight, or a sample that leaves groups several rows each."""
-    rows, groups = np.flatnonzero(problem.weights), clusters_of(problem).groups
+    rows, groups = np.flatnonzero(problem.weights), problem.clusters.groups
     if len(rows) > MOST_ROWS and groups is not None:
         present = np.unique(groups[rows])
         count = max(_MOST_GROUPS, len(present) * MOST_ROWS // len(rows))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from segreg.data.design import Design
+from segreg.inference.criteria import PENALTIES, Choice, Trial
 from segreg.inference.sample import whiten
-from segreg.inference.selection import PENALTIES, Choice, Trial
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.absorbed import orthonormal
 from segreg.problem.effects import EffectsProblem
@@ -21,21 +21,19 @@ from segreg.solve.run import Outcome, start
 _SCREENING_WORK = 1.5 * SECOND
 _MOST_DIRECTIONS = 8
 _FACTORS = 3
-_PRIOR = (
-    3  # a series counts this many more dates of ordinary noise, so short ones cannot fit exactly
-)
+_PRIOR = 3  # more dates of ordinary noise that a series counts, so short ones cannot fit exactly
 
 
 def penalty(problem: Problem, rule: str, k: int) -> float:
     """Return what "bic" or "lwz" adds to ``n log(ssr / n)``, counting entities' coefficients."""
-    n, q = int(np.count_nonzero(problem.weights)), problem.x.shape[1]
+    n, q = problem.counted, problem.x.shape[1]
     count = problem.effects.count(k) if isinstance(problem, EffectsProblem) else k * q
     return PENALTIES[rule](n, count + k - 1, 1)  # one regime with as many parameters
 
 
 def criterion(problem: Problem, rule: str, k: int, ssr: float) -> float:
     """Return the value of "bic" or "lwz" in inner units."""
-    n = int(np.count_nonzero(problem.weights))
+    n = problem.counted
     return n * math.log(max(ssr, problem.floor) / n) + penalty(problem, rule, k)
 
 
@@ -52,7 +50,7 @@ def choose_panel_k(
     problem: Problem, design: Design, rule: str, most: int, options: Options
 ) -> tuple[Outcome, Choice]:
     """Return the best fit of a panel with up to ``most`` regimes under ``rule``."""
-    ks, n = list(range(1, most + 1)), int(np.count_nonzero(problem.weights))
+    ks, n = list(range(1, most + 1)), problem.counted
     owners = np.zeros_like(design.times) if design.groups is None else design.groups.codes
     trials: dict[int, Trial] = {}
     with start(problem, ks, options) as run:
@@ -70,7 +68,7 @@ def choose_panel_k(
                     if k == 1:
                         evidence = Evidence(problem, design.times, owners, fit.residuals)
                     score = evidence.score(k, fit.residuals)
-                trials[k] = Trial(k, fit.objective, fit.bound, fit.status, score)
+                trials[k] = Trial.of(fit, score)
                 if fit.objective <= problem.floor:  # more regimes have nothing left to explain
                     ks = ks[:k]
                     break
@@ -79,7 +77,7 @@ def choose_panel_k(
         best = min(trials, key=lambda k: trials[k].score, default=1)
         outcome = run.finish(best)
     fit, score = outcome.solution, trials[best].score if trials else math.nan
-    trials[best] = Trial(best, fit.objective, fit.bound, fit.status, score)
+    trials[best] = Trial.of(fit, score)
     undecided = [
         k
         for k in ks

@@ -40,7 +40,7 @@ def tamed(residuals: Floats, times: Ints) -> Floats:
 
 def quantile_spreads(problem: Problem, regimes: list[Regime], estimator: Estimator) -> list[Spread]:
     """Return each regime's sandwich covariance, or the reason that it has none."""
-    q, tau = problem.x.shape[1], problem.loss.tilt or 0.5
+    q, tau = problem.x.shape[1], problem.loss.tau
     spreads, densities, smooth, rough = {}, {}, [], []
     for j, regime in enumerate(regimes):
         roots = np.sqrt(problem.weights[regime.rows])

@@ -1,13 +1,12 @@
 """The covariances that break tests and intervals can use. See docs/inference-formulas.md."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from segreg.errors import OptionError, one_of, suggest, whole
-from segreg.inference.covariance import DEFAULT
+from segreg.errors import OptionError, one_of, whole
+from segreg.inference.covariance import DEFAULT, read_cov_type
 from segreg.inference.sample import Sample
 from segreg.inference.stack import Runs, Stack
 from segreg.kernels.arrays import Floats
@@ -36,16 +35,8 @@ class Sandwich:
     @classmethod
     def read(cls, cov_type: object, cov_kwds: object) -> "Sandwich":
         """Check the user's arguments. HAC is Bai and Perron's, or with ``maxlags`` Newey-West."""
-        spellings = {name.lower(): name for name in _KEYWORDS}
-        spelt = DEFAULT if cov_type is None else spellings.get(str(cov_type).lower(), cov_type)
-        name = one_of("cov_type", spelt, _KEYWORDS)
-        if not isinstance(cov_kwds, Mapping | None):
-            raise OptionError(f"cov_kwds={cov_kwds!r} must be a dict.")
-        given = dict(cov_kwds or {})
+        name, given = read_cov_type(DEFAULT if cov_type is None else cov_type, cov_kwds, _KEYWORDS)
         for key, value in given.items():
-            if key not in _KEYWORDS[name]:
-                hint = suggest(key, _KEYWORDS[name]) if _KEYWORDS[name] else "It takes none."
-                raise OptionError(f"cov_type={name!r} has no keyword {key!r}. {hint}")
             if key in ("pooled", "use_correction", "prewhite") and value not in (True, False):
                 raise OptionError(f"{key}={value!r} must be True or False.")
         lags = given.get("maxlags")

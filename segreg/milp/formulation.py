@@ -214,7 +214,7 @@ class Formulation:
             self._distance = writer.variable("width", [], lower=0)
         else:
             self._distance = writer.variable("distance", [self.row], 0, self._most)
-        above, below = (1, 1) if loss.tilt is None else (loss.tilt, 1 - loss.tilt)
+        above, below = loss.slopes
         distance, misses = self._distance, self._misses
         self._if_chosen("distance_above", distance - above * misses, self._most)
         self._if_chosen("distance_below", distance + below * misses, self._most)

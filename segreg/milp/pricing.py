@@ -56,7 +56,7 @@ class SolverPricer:
         joins = writer.binary("joins", [unit])
         inside = pick(joins, unit.name, rules.units, row)
         distance = writer.variable("distance", [row], 0, most)
-        above, below = (1, 1) if loss.tilt is None else (loss.tilt, 1 - loss.tilt)
+        above, below = loss.slopes
         writer.imply("distance_above", inside, 1, distance - above * misses, most)
         writer.imply("distance_below", inside, 1, distance + below * misses, most)
         sizes = xr.DataArray(np.bincount(rules.units), [unit])

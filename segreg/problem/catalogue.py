@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from segreg.errors import OptionError, between, one_of, whole
 from segreg.kernels.arrays import Floats
-from segreg.problem.losses import Loss
+from segreg.problem.losses import ABSOLUTE, SQUARES, Loss
 
 _HIGHEST_POWER = 20
 
@@ -191,8 +191,8 @@ def _range(n: int) -> Loss:
 
 
 _NAMED: dict[str, Callable[[int], Loss]] = {
-    "squares": lambda n: Loss("squares", 2),
-    "absolute": lambda n: Loss("absolute", 1),
+    "squares": lambda n: SQUARES,
+    "absolute": lambda n: ABSOLUTE,
     "max": Tube().resolve,
     "median": lambda n: _ordered("median", np.arange(n) == (n - 1) // 2),
     "range": _range,

@@ -69,6 +69,31 @@ class Loss:
         """Whether it is the sum of squares, which has closed-form fits."""
         return self.is_additive and self.power == 2
 
+    @property
+    def is_quantile(self) -> bool:
+        """Whether it is the sum of the distances, tilted or not, whose fit is a quantile."""
+        return self.is_additive and self.power == 1
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether it is one of those two, which have quick fits and a likelihood."""
+        return self.is_squares or self.is_quantile
+
+    @property
+    def slopes(self) -> tuple[float, float]:
+        """What a residual of size 1 counts if it is positive, and if it is negative."""
+        return (1.0, 1.0) if self.tilt is None else (self.tilt, 1 - self.tilt)
+
+    @property
+    def tau(self) -> float:
+        """The quantile that it fits, if it is such a loss."""
+        return self.tilt or 0.5
+
+    @property
+    def steepness(self) -> float:
+        """How many times the loss of the quantile ``tau`` it is: 2 if it has no tilt."""
+        return 2.0 if self.tilt is None else 1.0
+
     @cached_property
     def is_monotone(self) -> bool:
         """Whether a larger distance never lowers it."""
@@ -178,3 +203,6 @@ class Loss:
         if np.diff(ranks, prepend=0.0).min() < 0:
             return None
         return len(ranks), replace(self, ranks=None if ranks.min() == ranks.max() else ranks)
+
+
+SQUARES, ABSOLUTE = Loss("squares", 2), Loss("absolute", 1)

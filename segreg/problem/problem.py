@@ -64,11 +64,23 @@ class Problem:
         return self.structure
 
     @property
+    def clusters(self) -> Clusters:
+        """The structure, for methods that accept only clusters."""
+        if not isinstance(self.structure, Clusters):
+            raise TypeError("The regimes of this problem are not clusters.")
+        return self.structure
+
+    @property
     def measure(self) -> Norm:
         """The norm, for methods that accept only problems with one."""
         if self.norm is None:
             raise TypeError("The distances of this problem are vertical.")
         return self.norm
+
+    @property
+    def counted(self) -> int:
+        """The number of rows that have weight."""
+        return int(np.count_nonzero(self.weights))
 
     @property
     def is_free(self) -> bool:
@@ -184,6 +196,11 @@ class Solution:
     def gap(self) -> float:
         """The share of the objective that a better fit might still save."""
         return 1 - self.bound / self.objective if self.objective > 0 else 0.0
+
+    @property
+    def standing(self) -> Mapping[str, float]:
+        """Where the search ended, as a record of its history."""
+        return {"bound": self.bound, "objective": self.objective}
 
     def members(self) -> list[Ints]:
         """Return the rows of each regime."""

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from segreg.report.document import Document, Section
+from segreg.report.document import SIDE_BY_SIDE, Document, Section
 from segreg.report.text import number
 
-_SIDE_BY_SIDE = 5
 _LEVELS = (0.1, 0.05, 0.01)
 
 
@@ -21,13 +20,16 @@ class Column(NamedTuple):
     facts: Mapping[str, str]
 
 
-def side_by_side(title: str, columns: list[Column], notes: list[str], *, stars: bool) -> Document:
-    """Lay out estimates above their standard errors, and then the facts."""
+def side_by_side(
+    title: str, fits: list[list[Column]], notes: list[str], *, stars: bool
+) -> Document:
+    """Lay out the columns of some fits: estimates above their standard errors, and then facts."""
+    columns = [column for fit in fits for column in fit]
     terms = dict.fromkeys(term for column in columns for term in column.tidy.index)
     facts = dict.fromkeys(fact for column in columns for fact in column.facts)
     sections = []
-    for first in range(0, len(columns), _SIDE_BY_SIDE):
-        part, rows = columns[first : first + _SIDE_BY_SIDE], []
+    for part in _stacked(fits):
+        rows = []
         for term in terms:
             estimates, errors = zip(*(_cells(each.tidy, term, stars) for each in part), strict=True)
             rows += [[term, *estimates], ["", *errors]][: 1 + any(errors)]
@@ -38,6 +40,17 @@ def side_by_side(title: str, columns: list[Column], notes: list[str], *, stars: 
         key = " One, two and three stars mark p-values below 0.1, 0.05 and 0.01." * stars
         notes = [f"Standard errors are in parentheses.{key}", *notes]
     return Document(title, sections, notes)
+
+
+def _stacked(fits: list[list[Column]]) -> list[list[Column]]:
+    """Return the columns of each table. Only a fit that is too wide for one is divided."""
+    tables: list[list[Column]] = [[]]
+    for fit in fits:
+        for first in range(0, len(fit), SIDE_BY_SIDE):
+            part = fit[first : first + SIDE_BY_SIDE]
+            tables += [[]] * (len(tables[-1]) + len(part) > SIDE_BY_SIDE)
+            tables[-1] += part
+    return tables
 
 
 def _cells(tidy: pd.DataFrame, term: str, stars: bool) -> tuple[str, str]:

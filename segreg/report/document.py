@@ -12,17 +12,11 @@ from itertools import zip_longest
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
+from segreg.report import latex
+
 WIDTH = 78
-_LATEX = str.maketrans(
-    {
-        **{char: "\\" + char for char in "#$%&_{}"},
-        **{char: f"${char}$" for char in "<>|"},
-        **{char: "{" + char + "}" for char in "[]*"},  # these could pass for options of \\
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
-    }
-)
+SIDE_BY_SIDE = 5
+"""The most regimes in one table."""
 
 
 @dataclass(frozen=True)
@@ -101,33 +95,21 @@ class Document(Summary):  # type: ignore[misc]
         """Return HTML tables."""
         tables = [section.table(html.escape).as_html() for section in self._sections]
         notes = [f"<p>{html.escape(note)}</p>" for note in self._notes]
-        return "\n".join([f"<p><strong>{html.escape(self._title)}</strong></p>", *tables, *notes])
+        title = f"<p><strong>{html.escape(self._title)}</strong></p>"
+        opening = '<div class="tex2jax_ignore mathjax_ignore">'  # or notebooks typeset $ to $
+        return "\n".join([opening, title, *tables, *notes, "</div>"])
 
     def as_latex(self) -> str:
         """Return LaTeX tables, which need the booktabs package."""
-        parts = [rf"\textbf{{{_latex(self._title)}}}"]
-        for section in self._sections:
-            header = [section.header] if section.header else []
-            rows = [" & ".join(map(_latex, row)) + r" \\" for row in header + section.rows]
-            if section.rule is not None:
-                rows.insert(len(header) + section.rule, r"\midrule")
-            title = (
-                rf"\multicolumn{{{len(section.align)}}}{{l}}{{{_latex(section.title or '')}}} \\"
+        wide, parts = len(self._sections) > 1, [rf"\textbf{{{latex.escape(self._title)}}}"]
+        for each in self._sections:
+            parts += latex.tabulars(
+                each.rows, each.align, each.header, each.title, each.rule, wide=wide
             )
-            lines = [
-                rf"\begin{{tabular}}{{{section.align}}}",
-                *([title] if section.title else []),
-                r"\toprule",
-                *([rows.pop(0), r"\midrule"] if header else []),
-                *rows,
-                r"\bottomrule",
-                r"\end{tabular}",
-            ]
-            parts.append("\n".join(lines))
-        tables = "\n\n\\medskip\n".join(parts)
-        return "\n\n".join(
-            [f"\\begin{{center}}\n{tables}\n\\end{{center}}", *map(_latex, self._notes)]
-        )
+        narrow = r"\small\setlength{\tabcolsep}{3pt}" * wide
+        lines = [rf"\begin{{center}}{narrow}", "\n\n\\medskip\n".join(parts), r"\end{center}"]
+        notes = (rf"{{\footnotesize\noindent {latex.escape(note)}\par}}" for note in self._notes)
+        return "\n".join([*lines, *notes])
 
     def as_markdown(self) -> str:
         """Return GitHub's pipe tables."""
@@ -154,10 +136,6 @@ class Document(Summary):  # type: ignore[misc]
 
 def _wrap(text: str, width: int) -> list[str]:
     return [text] if len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
-
-
-def _latex(text: str) -> str:
-    return text.translate(_LATEX)
 
 
 def _markdown(text: str) -> str:

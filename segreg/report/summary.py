@@ -5,10 +5,8 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from segreg.report.document import Document, Section
+from segreg.report.document import SIDE_BY_SIDE, Document, Section
 from segreg.report.text import number
-
-_SIDE_BY_SIDE = 5
 
 
 def summarise(
@@ -30,10 +28,8 @@ def summarise(
     if coefficients.iloc[:, 3:].isna().all(axis=None):  # no inference: regimes go side by side
         wide = coefficients.pivot(index="term", columns="regime", values="coef")
         wide = wide.loc[coefficients["term"].unique()].add_prefix("regime ").rename_axis("coef")
-        for first in range(0, wide.shape[1], _SIDE_BY_SIDE):
-            sections.append(
-                table_section(wide.iloc[:, first : first + _SIDE_BY_SIDE].reset_index())
-            )
+        for first in range(0, wide.shape[1], SIDE_BY_SIDE):
+            sections.append(table_section(wide.iloc[:, first : first + SIDE_BY_SIDE].reset_index()))
     else:
         for (_, table), heading in zip(coefficients.groupby("regime"), headings, strict=True):
             shown = table.drop(columns="regime").rename(columns={"term": ""})

@@ -1,7 +1,11 @@
 """Numbers and labels as a summary shows them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
+
+_LISTED = 8
 
 
 def number(value: float) -> str:
@@ -27,3 +31,8 @@ def as_text(labels: pd.Index) -> list[str]:
     if isinstance(labels, pd.DatetimeIndex) and labels.is_normalized:
         return list(labels.strftime("%Y-%m-%d"))
     return list(map(str, labels.astype(str)))
+
+
+def some(names: Sequence[object] | pd.Index) -> str:
+    """Return the first few names for a note, and a mark if there are more."""
+    return ", ".join(as_text(pd.Index(names[:_LISTED]))) + ", ..." * (len(names) > _LISTED)

@@ -14,7 +14,6 @@ from segreg.inference.break_tests import (
     Tester,
     affordable_breaks,
 )
-from segreg.inference.diagnostics import describe_residuals
 from segreg.inference.sandwich import Sandwich
 from segreg.report.text import as_text
 from segreg.results.breaks import BreakInference
@@ -64,21 +63,20 @@ class BreakReports(BreakInference):
         except (DataError, OptionError) as error:
             return None, f"No test of no {noun}: {error}"
         scope = f"at the given {noun}s"
-        if not self._dates_are_known:
+        if not self._known:
             scope = f"up to {most}" if most > 1 else "one"
             scope = f"against {scope}, with trimming {TRIMMING}"
         note = (
             f"{table.index[0]} tests no {noun} {scope}. It allows for serial correlation and "
             "unequal variances, and is not divided by q."
         )
-        names = {"pvalue": "P>stat", "critical": "5% critical", "method": "p-value from"}
-        return table.rename(columns=names), note
+        return table, note
 
     def _tables(self, alpha: float) -> dict[str, pd.DataFrame]:
         if not self._problem.is_least_squares:
             return {}
         tables = {}
-        if self.k > 1 and not self._dates_are_known:
+        if self.k > 1 and not self._known:
             intervals = self.break_conf_int(alpha)
             ends = {key: as_text(self._labels_like(intervals[key])) for key in ("lower", "upper")}
             marks = np.where(intervals["clipped"], "clipped", "")
@@ -87,12 +85,7 @@ class BreakReports(BreakInference):
             kind = "likelihood-ratio " * self.is_threshold
             title = f"{self._noun.title()}s, with {100 * (1 - alpha):g}% {kind}intervals"
             tables[title] = pd.DataFrame(ends | ({"note": marks} if any(marks) else {}), index)
-        if (test := self._headline[0]) is not None:
-            tables[f"Test of no {self._noun}"] = test
-        if self._inner_ssr > self._problem.floor:
-            measures = describe_residuals(self._regimes)
-            tables["Diagnostics"] = pd.DataFrame(measures, pd.Index(["residuals"], name=""))
-        return tables
+        return tables | self._test_tables(self._headline[0], self._noun)
 
     def _labels_like(self, column: pd.Series) -> pd.Index:
         nested = isinstance(self._design.axis.labels, pd.MultiIndex)
@@ -103,5 +96,5 @@ class BreakReports(BreakInference):
             f"A row is above a threshold if its {self._design.axis.name} is at least that value. "
             "Any threshold down to the next lower value in the data fits as well."
         )
-        notes = [rule] * (self.is_threshold and self.k > 1 and not self._dates_are_known)
+        notes = [rule] * (self.is_threshold and self.k > 1 and not self._known)
         return [*notes, self._headline[1]] if self._problem.is_least_squares else notes

@@ -1,6 +1,5 @@
 """Inference on breaks: whether there are any, when they were, and what changed."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from segreg.data.segments import MinSize
 from segreg.errors import OptionError, between, one_of, whole
 from segreg.inference import limits
 from segreg.inference.break_dates import MOMENTS, margins
@@ -23,25 +23,24 @@ from segreg.inference.break_tests import (
 )
 from segreg.inference.break_thresholds import Threshold, is_threshold
 from segreg.inference.covariance import Spread
+from segreg.inference.criteria import Choice
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
 from segreg.inference.stack import Stack
 from segreg.inference.student import change_table
 from segreg.kernels.arrays import Ints
 from segreg.problem.structures import Segments
-from segreg.results.ordered import OrderedResults
+from segreg.results.choice import Chosen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BreakInference(OrderedResults):
+class BreakInference(Chosen):
     """The part of a result with consecutive regimes that is about their breaks."""
 
     _segments: Segments
-
-    @property
-    @abstractmethod
-    def _dates_are_known(self) -> bool:
-        """Whether the user gave the breaks."""
+    _min_size: MinSize
+    _choice: Choice | None
+    _known: bool  # whether the user gave the breaks
 
     @cached_property
     def is_threshold(self) -> bool:
@@ -105,7 +104,7 @@ class BreakInference(OrderedResults):
         listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
         chosen = tuple(dict.fromkeys(one_of("tests", name, known) for name in listed))
         alpha = between("alpha", alpha, 0, 1, open=True)
-        if "WDmax" in chosen and alpha not in limits.LEVELS and not self._dates_are_known:
+        if "WDmax" in chosen and alpha not in limits.LEVELS and not self._known:
             raise OptionError(
                 f"WDmax has weights for alpha in {limits.LEVELS}, not {alpha:g}. Use one of "
                 "those, or leave WDmax out of tests=."
@@ -153,7 +152,7 @@ class BreakInference(OrderedResults):
         [[1896.0, 1903.0]]
         """
         self._require_least_squares("break_conf_int")
-        if self._dates_are_known:
+        if self._known:
             raise OptionError(
                 "The breaks were given, so they have no intervals. Fit with k= to estimate them."
             )
@@ -263,7 +262,7 @@ class BreakInference(OrderedResults):
         self, tester: Tester, sample: Sample, trimming: float, most: int, tests: tuple[str, ...]
     ) -> pd.DataFrame:
         facts = {"covariance": str(tester.sandwich), "q": sample.q, "alpha": tester.alpha}
-        if not self._dates_are_known:
+        if not self._known:
             if self.is_threshold and tester.method == "auto":  # the limit depends on the data
                 tester = replace(tester, method="bootstrap")
             rows, heading = tester.table(sample, trimming, most, tests), f"trimming {trimming:.3g}"

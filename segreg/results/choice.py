@@ -2,20 +2,22 @@
 
 from dataclasses import asdict
 
-import numpy as np
 import pandas as pd
 
-from segreg.inference.selection import SEQUENTIAL, Choice, criterion, quantile_criterion
+from segreg.data.segments import MinSize
+from segreg.inference.criteria import SEQUENTIAL, Choice, criterion
+from segreg.inference.diagnostics import describe_residuals
 from segreg.kernels.arrays import Ints
 from segreg.problem.structures import Segments
-from segreg.results.base import Results
+from segreg.results.ordered import OrderedResults
 
 _PROOF = ["objective", "bound", "status"]
 
 
-class Chosen(Results):
+class Chosen(OrderedResults):
     """The part of a result that segments and continuous fits share."""
 
+    _min_size: MinSize
     _choice: Choice | None
 
     @property
@@ -40,27 +42,37 @@ class Chosen(Results):
             table[self._choice.rule] = inner["score"].map(self._outer_score)
         return table.assign(chosen=table.index == self.k)
 
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, counting each break and the errors' scale."""
-        if self._is_quantile_regression:
-            return self._laplace("bic", self.k, self._solution.objective)
-        return super().bic
-
-    def _laplace(self, rule: str, k: int, loss: float) -> float:
-        shift = 2 * np.count_nonzero(self._problem.weights) * np.log(self._outer(1.0))
-        return quantile_criterion(self._problem, rule, k, loss) + float(shift)
-
     def _scores(self) -> pd.Series | None:
         if self._choice is None:
             return None
         return self.selection["pvalue" if self._choice.rule == SEQUENTIAL else self._choice.rule]
 
+    def _spans(self) -> dict[str, pd.Index]:
+        labels, edges = self._design.axis.labels, self._edges
+        return {"start": labels.take(edges[:-1]), "end": labels.take(edges[1:] - 1)}
+
+    def _size_facts(self, known: str | None) -> dict[str, str]:
+        """Return the summary's facts on k; ``known`` names what the user gave in its place."""
+        how = f"known {known}" if known else self._choice and f"chosen by {self._choice.rule}"
+        return {"Regimes": str(self.k) + f" ({how})" * bool(how), "min_size": str(self._min_size)}
+
+    def _measures(self) -> dict[str, str]:
+        if not self._problem.loss.is_squares:
+            return {"GCoD": f"{self.gcod:.3f}"}
+        return {"R-squared": f"{self.rsquared:.3f}", "BIC": f"{self.bic:.1f}"}
+
+    def _test_tables(self, test: pd.DataFrame | None, noun: str) -> dict[str, pd.DataFrame]:
+        """Return the summary's ``test`` of no change, and its diagnostics of the residuals."""
+        names = {"pvalue": "P>stat", "critical": "5% critical", "method": "p-value from"}
+        tables = {} if test is None else {f"Test of no {noun}": test.rename(columns=names)}
+        if self._inner_ssr > self._problem.floor and any(each.spare > 0 for each in self._regimes):
+            measures = describe_residuals(self._regimes)
+            tables["Diagnostics"] = pd.DataFrame(measures, pd.Index(["residuals"], name=""))
+        return tables
+
     def _size_notes(self, segments: Segments, labels: Ints, noun: str | None) -> list[str]:
         """Return what limited the search; ``noun`` is what it placed, unless that was given."""
-        notes, choice = [], self._choice
-        if not self._design.timed:
-            notes.append("The order of time is unknown, so errors are taken in the input's order.")
+        notes, choice = self._order_notes(), self._choice
         if choice is not None and self.k == choice.most:
             room = segments.capacity(self.k + 1) > self.k
             limit = "max_k" if room else "the most that min_size allows"

@@ -12,11 +12,12 @@ import pandas as pd
 from segreg.inference import cluster_bootstrap
 from segreg.inference.cluster_count import RULES, MixtureTrial, most_clusters
 from segreg.inference.covariance import Spread
+from segreg.inference.criteria import Choice
 from segreg.inference.mixture import MOST_ROWS, fit_mixture, has_mixture
-from segreg.inference.selection import Choice
 from segreg.kernels.arrays import Floats
 from segreg.problem.problem import Solution
 from segreg.problem.structures import Clusters
+from segreg.report.text import some
 from segreg.results.base import Results
 from segreg.results.prediction import Rows
 from segreg.search.budget import Budget, Stopped
@@ -87,7 +88,6 @@ class ClusterInference(Results):
         return None if self._choice is None else self.selection.get(self._choice.rule)
 
     def _shown(self, *, bootstrap: bool) -> "ClusterInference":
-        """Return the result that a report reads, which must be quick unless the user waits."""
         ready = bootstrap or "_bootstrapped" in vars(self) or not self._needs_bootstrap
         return self if ready else self._without_bootstrap
 
@@ -103,7 +103,7 @@ class ClusterInference(Results):
             return []
         solution, seed = self._solution, self._options.seed
         mixture = fit_mixture(self._problem, solution.labels, solution.coef, Budget(math.inf), seed)
-        return [MixtureTrial.of(solution, mixture, "auto")]
+        return [MixtureTrial.scored(solution, mixture, "auto")]
 
     @property
     def _is_plain_regression(self) -> bool:
@@ -130,9 +130,6 @@ class ClusterInference(Results):
         if self.k > 1 and least > steps and np.bincount(labels).min() - steps < least:
             return "min_size binds"
         return None
-
-    def _estimate_spreads(self) -> list[Spread]:
-        return self._estimator.estimate(self._regimes, self._design.resolution)
 
     @cached_property
     def _uncertainty(self) -> tuple[list[Spread], Floats]:
@@ -164,7 +161,7 @@ class ClusterInference(Results):
             notes.append(f"The choice of k stopped at {self.k}, {limit}. There may be more.")
         if choice is not None and choice.undecided:
             notes.append(f"The search was stopped before it tried k={choice.undecided[0]} or more.")
-        if choice is not None and np.count_nonzero(self._problem.weights) > MOST_ROWS:
+        if choice is not None and self._problem.counted > MOST_ROWS:
             notes.append(f"k was chosen on a sample of at most {MOST_ROWS:,} rows.")
         if self._needs_bootstrap and not all(spread.reason for spread in self._spreads):
             units = "rows" if self._clusters.groups is None else "groups"
@@ -175,5 +172,5 @@ class ClusterInference(Results):
             )
             rare = self.params.index[self.bse.isna() & self.params.notna()]
             if len(rare) and not any(spread.reason for spread in self._spreads):
-                notes.append(f"Too few {units} for a standard error bear on {', '.join(rare[:8])}.")
+                notes.append(f"Too few {units} for a standard error bear on {some(rare)}.")
         return notes

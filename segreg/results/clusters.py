@@ -74,38 +74,28 @@ class ClusterResults(ClusterInference):
         coef = Refitter(flat, Budget(math.inf)).refit(labels, self.k)
         return self._saving(flat.value(labels, coef))
 
-    def classify(self, new: Rows = None) -> pd.Series:
-        """Return the cluster that fits best each row that has a response, or each group of them.
-
-        A group is judged by its rows in ``new``, whether or not the fit has seen it.
-        """
-        design, weights = self._design, self._row_weights(new)
-        if new is None:
-            units = self._clusters.units(self.nobs)
-            best = self._cheapest(design.x, design.y, design.weights, units)
-            return design.series(best[units].astype(np.int64), "regime")
-        frame = read_new(new, self._design, response=True)
-        encoded, units = design.encoder.encode(frame, response=True), np.arange(len(frame))
-        if (groups := self._groups_of(frame)) is not None:
-            units = np.where(groups.codes < 0, len(groups.labels) + units, groups.codes)
-        x, y = design.scaling.inner_x(encoded.x), design.scaling.inner_y(encoded.y)
-        weights = np.broadcast_to(weights, len(frame))[encoded.rows]
-        present, places = np.unique(units[encoded.rows], return_inverse=True)
-        best = pd.Series(self._cheapest(x, y, weights, places), present).reindex(units)
-        return (
-            best.set_axis(frame.index).astype("Int64" if best.hasnans else "int64").rename("regime")
-        )
-
-    def _cheapest(self, x: Floats, y: Floats, weights: Floats, units: Ints) -> Floats:
-        """Return the cluster in which each unit's rows lose least; NaN if none can tell."""
+    def _costs(self, x: Floats, y: Floats, new: Rows) -> Floats:
+        """Return what each row's unit would lose in each cluster."""
         loss, misses = self._problem.loss, y[:, None] - self._each(x)
         if self._problem.norm is not None:
             misses = replace(self._problem, x=x, y=y).all_residuals(self._solution.coef)
         costs = np.nan_to_num(loss.distances(misses) ** loss.power, nan=np.inf)
+        units, whole = self._units(new, len(y)), ~np.isnan(y)
         # A row without weight decides only if its unit has no other.
-        costs = costs * np.fmax(weights, 1e-100)[:, None]
-        costs = largest(units, costs) if loss.outliers == 0 else totals(units, costs)
-        return np.where(np.isinf(costs).all(axis=1), np.nan, costs.argmin(axis=1))
+        costs *= np.fmax(self._row_weights(new), np.full(len(y), 1e-100))[:, None]
+        pooled = (largest if loss.outliers == 0 else totals)(
+            units, np.where(whole[:, None], costs, 0)
+        )
+        return np.where((np.bincount(units, whole) > 0)[:, None], pooled, np.nan)[units]
+
+    def _units(self, new: Rows, count: int) -> Ints:
+        """Return each row's group. A row that names none is a unit of its own."""
+        design = self._design
+        if new is None:
+            return self._clusters.units(count)[np.argsort(design.rows)]
+        if (groups := self._groups_of(read_new(new, design, response=True))) is None:
+            return np.arange(count)
+        return np.where(groups.codes < 0, len(groups.labels) + np.arange(count), groups.codes)
 
     def _groups_of(self, frame: pd.DataFrame) -> Groups | None:
         """Return the groups of new rows, if the fit has groups and the rows name theirs."""

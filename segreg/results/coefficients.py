@@ -1,7 +1,6 @@
 """A fit's coefficients and their uncertainty, in the user's units and statsmodels' terms."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +24,7 @@ from segreg.solve.run import Outcome
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coefficients(ABC):
+class Coefficients:
     """The part of a result that holds estimates. Inference is computed when first asked for."""
 
     _design: Design
@@ -34,9 +33,9 @@ class Coefficients(ABC):
     _estimator: Estimator
     _shared: Bools
 
-    @abstractmethod
     def _estimate_spreads(self) -> list[Spread]:
         """Return each regime's covariance under least squares, or the reason that it has none."""
+        return self._estimator.estimate(self._regimes, self._design.resolution)
 
     @property
     def _solution(self) -> Solution:
@@ -92,8 +91,7 @@ class Coefficients(ABC):
         joint = joint_spread(
             self._problem, self._solution, self._design.times, self._span, self._estimator
         )
-        blocks = joint.covariance.reshape(k, q, k, q)
-        return [replace(joint, covariance=blocks[j, :, j]) for j in range(k)], joint.covariance
+        return joint.by_regime(k), joint.covariance
 
     @property
     def _spreads(self) -> list[Spread]:

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,18 +12,20 @@ from segreg.data.segments import MinSize
 from segreg.errors import DataError, OptionError, between, whole
 from segreg.inference.break_tests import DRAWS
 from segreg.inference.covariance import Spread
-from segreg.inference.diagnostics import describe_residuals
+from segreg.inference.criteria import Choice
 from segreg.inference.kinks import Kinks
 from segreg.inference.no_kink import KinkTester
 from segreg.inference.regimes import Regime, split_regimes
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
-from segreg.inference.selection import Choice
 from segreg.inference.student import change_table
 from segreg.kernels.arrays import Bools, Floats
 from segreg.problem.continuous import Continuous
 from segreg.report.text import as_text
 from segreg.results.choice import Chosen
+
+if TYPE_CHECKING:
+    from segreg.milp.frozen import Turns
 
 _TRIMMING = 0.1
 
@@ -200,9 +203,7 @@ class ContinuousResults(Chosen):
         return self._kinks.undetermined
 
     def _estimate_spreads(self) -> list[Spread]:
-        joint, (k, q) = self._kinks.spread, self._solution.coef.shape
-        blocks = joint.covariance.reshape(k, q, k, q)
-        return [replace(joint, covariance=blocks[j, :, j]) for j in range(k)]
+        return self._kinks.spread.by_regime(self.k)
 
     @cached_property
     def _uncertainty(self) -> tuple[list[Spread], Floats]:
@@ -227,21 +228,11 @@ class ContinuousResults(Chosen):
         return np.where(np.isnan(x[:, [self._structure.slope]]), np.nan, np.eye(self.k)[regimes])
 
     def _describe(self) -> tuple[str, dict[str, str]]:
-        how = "known knots" if self._known else self._choice and f"chosen by {self._choice.rule}"
         return "Continuous Piecewise Regression Results", {
             "Order": self._design.axis.name,
-            "Regimes": f"{self.k} ({how})" if how else str(self.k),
-            "min_size": str(self._min_size),
+            **self._size_facts("knots" if self._known else None),
             "Covariance": str(self._estimator),
         }
-
-    def _measures(self) -> dict[str, str]:
-        return {"R-squared": f"{self.rsquared:.3f}", "BIC": f"{self.bic:.1f}"}
-
-    def _spans(self) -> dict[str, pd.Index]:
-        labels = self._design.axis.labels
-        edges = np.searchsorted(self._solution.labels, np.arange(self.k + 1))
-        return {"start": labels.take(edges[:-1]), "end": labels.take(edges[1:] - 1)}
 
     def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
         if self._known or self._why_no_intervals:
@@ -249,10 +240,9 @@ class ContinuousResults(Chosen):
         intervals = self.break_conf_int()
         return self.breaks, (pd.Index(intervals["lower"]), pd.Index(intervals["upper"]))
 
-    def _turns(self) -> tuple[Floats, Floats | None]:
-        if self.breaks.dtype.kind != "f":
-            return super()._turns()
-        return self.breaks.to_numpy(), None
+    def _turns(self, decisions: set[str]) -> "Turns | None":
+        turns = super()._turns(decisions)
+        return turns and turns._replace(at=self.breaks.to_numpy(), room=None)
 
     @cached_property
     def _headline(self) -> tuple[pd.DataFrame | None, str]:
@@ -261,8 +251,7 @@ class ContinuousResults(Chosen):
             table = self.break_tests()
         except DataError as error:
             return None, f"No test of no kink: {error}"
-        names = {"pvalue": "P>stat", "critical": "5% critical", "method": "p-value from"}
-        return table.rename(columns=names), (
+        return table, (
             f"supF(1) tests a straight line against one kink, with trimming {_TRIMMING}. It "
             "allows for serial correlation and unequal variances."
         )
@@ -282,12 +271,7 @@ class ContinuousResults(Chosen):
             knots["slope change"] = changes["change"].to_numpy()
             knots["std err"] = changes["std_error"].to_numpy()
             tables[title] = knots.dropna(axis=1, how="all")
-        if (test := self._headline[0]) is not None:
-            tables["Test of no kink"] = test
-        if self._inner_ssr > self._problem.floor and any(r.spare > 0 for r in self._regimes):
-            measures = describe_residuals(self._regimes)
-            tables["Diagnostics"] = pd.DataFrame(measures, pd.Index(["residuals"], name=""))
-        return tables
+        return tables | self._test_tables(self._headline[0], "kink")
 
     def _notes(self) -> list[str]:
         structure, noun = self._structure, None if self._known else "knot"

@@ -15,6 +15,7 @@ from segreg.kernels.arrays import Bools, Floats
 from segreg.problem.absorbed import Absorbed
 from segreg.problem.effects import EffectsProblem, Layout
 from segreg.problem.problem import Problem
+from segreg.report.text import some
 from segreg.results.panels import PanelResults
 from segreg.results.prediction import Rows
 
@@ -52,24 +53,6 @@ class EffectsResults(PanelResults):
         """The Bayesian information criterion, counting every entity's coefficients."""
         return self._outer_score(criterion(self._problem, "bic", self.k, self._inner_ssr))
 
-    def classify(self, new: Rows = None) -> pd.Series:
-        """Return the regime in which each row is nearest to its entity's fit."""
-        each, design = self.predict_regimes(new), self._design
-        if new is None:
-            y = design.series(design.scaling.outer_y(design.y), "").to_numpy()
-        else:
-            encoded, y = (
-                design.encoder.encode(read_new(new, design, response=True), response=True),
-                np.full(len(each), np.nan),
-            )
-            y[encoded.rows] = encoded.y
-        misses = np.abs(each.to_numpy() - y[:, None])
-        nearest = pd.Series(
-            np.nan_to_num(misses, nan=np.inf).argmin(axis=1), each.index, name="regime"
-        )
-        unknown = np.isnan(misses).all(axis=1)
-        return nearest.astype("Int64").mask(unknown) if unknown.any() else nearest
-
     def get_prediction(self, new: Rows = None, regime: int | None = None) -> Any:
         """Refuse: clustering cannot tell how well one entity's own effects are known."""
         raise OptionError(
@@ -105,14 +88,22 @@ class EffectsResults(PanelResults):
         return effects_influence(problem, self._fit, rows, self.k, self._design.times)
 
     def _routed(self, new: Rows, regime: int | None) -> tuple[pd.Index, Floats, Floats]:
+        index, x, shares = super()._routed(new, regime)
+        return index, self._with_entities(x, new), shares
+
+    def _costs(self, x: Floats, y: Floats, new: Rows) -> Floats:
+        return super()._costs(self._with_entities(x, new), y, new)
+
+    def _with_entities(self, x: Floats, new: Rows) -> Floats:
         """Give x one more column, which holds each row's entity."""
-        (index, x, shares), groups = super()._routed(new, regime), self._groups
-        codes = (
-            groups.codes[np.argsort(self._design.rows)]
-            if new is None
-            else groups.read(read_new(new, self._design))
-        )
-        return index, np.column_stack([x, codes]), shares
+        design, groups = self._design, self._groups
+        if new is None:
+            return np.column_stack([x, groups.codes[np.argsort(design.rows)]])
+        return np.column_stack([x, groups.read(read_new(new, design))])
+
+    @property
+    def _fitted(self) -> Floats:
+        return self._design.y - self._solution.residuals
 
     def _each(self, x: Floats) -> Floats:
         values, whole = np.full((len(x), self.k), np.nan), ~np.isnan(x).any(axis=1)
@@ -150,7 +141,7 @@ class EffectsResults(PanelResults):
         }
 
     def _notes(self) -> list[str]:
-        own = ", ".join(self.coef.columns[self._problem.effects.own][:8])
+        own = some(self.coef.columns[self._problem.effects.own])
         uses = self._design.encoder.formula.uses
         responses = {use.name for use in uses if use.term < 0}
         dynamic = any(use.term >= 0 and use.name in responses for use in uses)

@@ -9,18 +9,18 @@ import pandas as pd
 from segreg.errors import OptionError, one_of
 from segreg.kernels.arrays import Floats
 from segreg.problem.structures import Clusters
-from segreg.results.tubes import TubeFacts
+from segreg.results.measures import Measures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Figures(TubeFacts):
+class Figures(Measures):
     """The part of a result that draws. Each figure takes ``ax`` and returns the axes it drew on."""
 
     def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
         """Return the breaks as values on the axis, and the ends of their intervals if known."""
-        return self._starts(), None
+        return pd.Index([], float), None
 
     def _scores(self) -> pd.Series | None:
         """Return what the rule that chose k made of each k, if one did."""
@@ -40,11 +40,7 @@ class Figures(TubeFacts):
 
         design, (labels, coef) = self._design, (self._solution.labels, self._solution.coef)
         ordered = x is None and not isinstance(self._problem.structure, Clusters)
-        column, response, fitted = (
-            self._column(x),
-            design.encoder.response,
-            design.y - self._vertical,
-        )
+        column, response, fitted = self._column(x), design.encoder.response, self._fitted
         along, name = self._abscissa(None if ordered else column)
         others = np.ptp(design.x, axis=0) * (np.arange(design.x.shape[1]) != column) > 0
         y = design.y
@@ -70,7 +66,7 @@ class Figures(TubeFacts):
         design, ordered = self._design, not isinstance(self._problem.structure, Clusters)
         along, name = self._abscissa(None)
         if not ordered:
-            along = pd.Index(design.scaling.outer_y(design.y - self._vertical))
+            along = pd.Index(design.scaling.outer_y(self._fitted))
             name = f"fitted {design.encoder.response}"
         residuals = self._vertical * design.scaling.y_scale
         points = plots.Points(along, residuals, self._solution.labels, (name, "residual"))
@@ -111,17 +107,6 @@ class Figures(TubeFacts):
         names = ("round", f"loss ({self._problem.loss.name})")
         return plots.draw_curves(ax, history.index, curves, names, "steps-post")
 
-    @property
-    def history(self) -> pd.DataFrame:
-        """The bound and the best loss after each round of the search, and what the method adds.
-
-        With ``Tube(epsilon)``, the rounds are the k that were tried.
-        """
-        solution, unit = self._solution, self._design.outer_loss(1, self._problem.loss.power)
-        last = {"bound": solution.bound, "objective": solution.objective}
-        table = pd.DataFrame(solution.claim.history or [last]).rename_axis("round")
-        return table.assign(**{name: table[name] * unit for name in last})
-
     def _column(self, term: str | None) -> int | None:
         """Return the column of x that a figure runs along, if it is one."""
         design, terms = self._design, self._design.encoder.terms
@@ -136,8 +121,7 @@ class Figures(TubeFacts):
         return int(sizes.argmax()) if np.ptp(design.x, axis=0).any() else None
 
     def _abscissa(self, column: int | None) -> tuple[pd.Index, str]:
-        design, scaling = self._design, self._design.scaling
+        design = self._design
         if column is None:
             return design.axis.values, "row" if design.axis.given else design.axis.name
-        values = design.x[:, column] * scaling.x_scale[column] + scaling.x_origin[column]
-        return pd.Index(values), design.encoder.terms[column]
+        return pd.Index(design.scaling.outer_x(design.x)[:, column]), design.encoder.terms[column]

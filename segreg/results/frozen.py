@@ -9,12 +9,13 @@ import pandas as pd
 from segreg.data.table import row_label
 from segreg.errors import DataError, OptionError
 from segreg.kernels.arrays import Floats
-from segreg.problem.structures import Clusters, Segments
 from segreg.results.planes import Planes
 
 if TYPE_CHECKING:
     import linopy
     import xarray as xr
+
+    from segreg.milp.frozen import Turns
 
 _STEP = 2.0**40  # a slope read off a long step loses no digits to the constant
 
@@ -73,8 +74,8 @@ class Frozen(Planes):
             / _STEP
             for each in decisions
         }
-        deciding = None if regime is not None else self._deciding(set(decisions))
-        shares = np.ones_like(constant) if deciding else self._routed(frame, regime)[2]
+        turns = None if regime is not None else self._turns(set(decisions))
+        shares = np.ones_like(constant) if turns else self._routed(frame, regime)[2]
         unknown = (np.isnan(sum(slopes.values(), constant * shares)) & (shares != 0)).any(axis=1)
         if unknown.any():
             raise DataError(
@@ -83,10 +84,9 @@ class Frozen(Planes):
             )
         values = frozen.Affine(spread(constant), {each: spread(s) for each, s in slopes.items()})
         decisions = {each: value + grid for each, value in decisions.items()}
-        if deciding is None:
+        if turns is None:
             value = frozen.weighted(m, values, spread(shares), decisions)
         else:
-            turns = frozen.Turns(deciding, *self._turns())
             value = frozen.piecewise(Writer(m, f"{name}_"), values, turns, decisions)
         return frozen.define(m, name, value, self._row_factor)
 
@@ -96,26 +96,9 @@ class Frozen(Planes):
         scaling = self._design.scaling
         return float(np.clip(max(1.0, 1e-4 * scaling.x_scale.max()) / scaling.y_scale, 1, 1e9))
 
-    def _starts(self) -> pd.Index:
-        """Return the values on the axis from which a new regime holds."""
-        return self._design.axis.values[np.flatnonzero(np.diff(self._solution.labels)) + 1]
-
-    def _deciding(self, decisions: set[str]) -> str | None:
-        """Return the decision that the regime depends on, if there is one."""
-        axis = self._design.axis
-        ordered = self.k > 1 and not isinstance(self._problem.structure, Clusters)
-        return axis.name if ordered and axis.name in decisions else None
-
-    def _turns(self) -> tuple[Floats, Floats | None]:
-        """Return where new regimes start on the axis and, if the fit jumps, the room before."""
-        axis = self._design.axis
-        if not isinstance(self._problem.structure, Segments) or axis.labels.dtype.kind not in "iuf":
-            raise OptionError(
-                f"{axis.name!r} cannot be a variable in this fit. Give it numbers, or pass regime=."
-            )
-        values, firsts = axis.labels.to_numpy(float), np.flatnonzero(np.diff(self._solution.labels))
-        starts = self._starts().to_numpy(float)
-        return starts, starts - values[firsts]
+    def _turns(self, decisions: set[str]) -> "Turns | None":
+        """Return where the regime changes along a decision, if one decides it."""
+        return None
 
     def _check_linear(self, decisions: set[str]) -> None:
         """Refuse a term that is not a decision times values that are known."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from segreg.data.dataset import Grid
+from segreg.data.table import row_label
 from segreg.errors import DataError
 from segreg.inference.student import t_table
 from segreg.kernels.arrays import Ints
@@ -35,7 +36,8 @@ _SHOWN = 5
 class ManyResults(Mapping[Hashable, Results]):
     """The fits that ``segreg.fit_many`` made: a read-only mapping from each key to its result.
 
-    The tables are ready at once. A full result is built each time that it is looked up.
+    A full result is built each time that it is looked up. The tables need none, except that
+    ``tidy`` and ``to_xarray`` may have to run the bootstrap of clusters.
 
     Examples
     --------
@@ -80,11 +82,15 @@ class ManyResults(Mapping[Hashable, Results]):
         number = self._number(key)
         if number in self._failures:
             raise self._failures[number].with_traceback(None)
+        return self._result(number)
+
+    def _result(self, number: int) -> Results:
         result, fits = self._build(number), self._fits
         row = fits.iloc[fits[SERIES].searchsorted(number)]
         slack = 1e-6 * row["objective"] + result._outer(result._problem.floor)
         if result.nobs != row["nobs"] or abs(result.objective - row["objective"]) > slack:
-            raise DataError(f"The data of {key!r} has changed since it was fitted. Fit it again.")
+            key = row_label(self._all_keys, number)
+            raise DataError(f"The data of {key} has changed since it was fitted. Fit it again.")
         return result
 
     def get(self, key: Hashable, default: Any = None) -> Any:
@@ -123,7 +129,7 @@ class ManyResults(Mapping[Hashable, Results]):
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the ``tidy`` tables of all fits, after columns for the key."""
-        table = self._coef
+        table = self._inferred
         estimate, error, df = (table[name].to_numpy() for name in ("estimate", "std_error", "df"))
         names = self._keyed(table[[SERIES, "regime", "term"]]).reset_index()
         return names.assign(**t_table(estimate, error, df, alpha))
@@ -168,7 +174,7 @@ class ManyResults(Mapping[Hashable, Results]):
             "status": spread(fits, "status", fill=""),
             **{name: spread(fits, name, fill=np.nan) for name in ("objective", "bound")},
             "coef": spread(self._coef, "estimate", "regime", "term", fill=np.nan),
-            "bse": spread(self._coef, "std_error", "regime", "term", fill=np.nan),
+            "bse": spread(self._inferred, "std_error", "regime", "term", fill=np.nan),
             **{
                 str(name): spread(regimes, str(name), part, fill=np.nan)
                 for name in regimes.columns.drop([SERIES, part])
@@ -213,6 +219,9 @@ class ManyResults(Mapping[Hashable, Results]):
         notes.append("Each series is fitted alone, and no p-value allows for their number.")
         return Document("Segmented Regression Results, by Series", sections, notes)
 
+    def _repr_html_(self) -> str:
+        return str(self.summary().as_html())
+
     @property
     def _by(self) -> str:
         return ", ".join(map(str, self._all_keys.names))
@@ -237,6 +246,16 @@ class ManyResults(Mapping[Hashable, Results]):
     @cached_property
     def _coef(self) -> pd.DataFrame:
         return join(each.coef for each in self._records)
+
+    @cached_property
+    def _inferred(self) -> pd.DataFrame:
+        """The same with all standard errors, for which clusters run their bootstrap."""
+
+        def whole(records: Records) -> Records:
+            number = records.fits[SERIES][0]
+            return Records.of_result(number, self._result(number), bootstrap=True)
+
+        return join((whole(each) if each.waiting else each).coef for each in self._records)
 
     @cached_property
     def _numbers(self) -> dict[Hashable, int]:

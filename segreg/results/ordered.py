@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from segreg.data.table import row_label
-from segreg.errors import DataError
+from segreg.errors import DataError, OptionError
 from segreg.kernels.arrays import Floats, Ints
-from segreg.problem.spells import run_edges
+from segreg.problem.spells import Spells, run_edges
 from segreg.results.base import Results
+
+if TYPE_CHECKING:
+    from segreg.milp.frozen import Turns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +29,34 @@ class OrderedResults(Results):
     @cached_property
     def _edges(self) -> Ints:
         return run_edges(self._solution.labels)
+
+    def _starts(self) -> pd.Index:
+        """Return the values on the axis from which a new regime holds."""
+        return self._design.axis.values[self._edges[1:-1]]
+
+    def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
+        return self._starts(), None
+
+    def _turns(self, decisions: set[str]) -> "Turns | None":
+        from segreg.milp.frozen import Turns
+
+        axis = self._design.axis
+        if self.k == 1 or axis.name not in decisions:
+            return None
+        if isinstance(self._problem.structure, Spells) or axis.labels.dtype.kind not in "iuf":
+            raise OptionError(
+                f"{axis.name!r} cannot be a variable in this fit. Give it numbers, or pass regime=."
+            )
+        starts = self._starts().to_numpy(float)
+        return Turns(axis.name, starts, starts - axis.labels.to_numpy(float)[self._edges[1:-1] - 1])
+
+    def _order_notes(self) -> list[str]:
+        notes = []
+        if self._design.axis.given:
+            notes.append("Regimes follow the rows as given; a sorted table shows false breaks.")
+        if not self._design.timed:
+            notes.append("The order of time is unknown, so errors are taken in the input's order.")
+        return notes
 
     def _route(self, frame: pd.DataFrame, x: Floats) -> Floats:
         axis = self._design.axis

@@ -18,6 +18,7 @@ from segreg.inference.sample import Sample
 from segreg.inference.shared import joint_regime
 from segreg.inference.student import change_table
 from segreg.kernels.arrays import Floats
+from segreg.report.text import some
 from segreg.results.segments import SegmentResults
 
 _FEW_ENTITIES, _LAGS = 10, 3
@@ -148,7 +149,7 @@ class PanelResults(SegmentResults):
             return notes
         by_date = "maxlags" in self._estimator.keywords
         df = self._flat(np.where(self._identified.ravel(), self._df, np.inf))
-        if lone := ", ".join(df.index[df.isna()][:8]):
+        if lone := some(df.index[df.isna()]):
             what = "entity or date" if by_date else "entity"
             notes.append(f"No standard errors where one {what} decides the estimate: {lone}.")
         if self._estimator.name != CLUSTER or by_date:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from segreg.data.reading import read_new
 from segreg.kernels.arrays import Floats
 from segreg.problem.norms import planes_of
 from segreg.results.prediction import Predictions, Rows
@@ -41,18 +40,12 @@ class Planes(Predictions):
         New rows need a response, and go to the plane that ``classify`` gives them. At vertical
         distance only the response moves, to its fitted value.
         """
-        design, scaling = self._design, self._design.scaling
+        design, (index, x, y) = self._design, self._observed(new)
+        points = np.column_stack([design.scaling.outer_x(x), design.scaling.outer_y(y)])
         if new is None:
-            order = np.argsort(design.rows)
-            index, labels = design.series(design.y, "").index, self._solution.labels[order]
-            x = design.x[order] * scaling.x_scale + scaling.x_origin
-            points = np.column_stack([x, scaling.outer_y(design.y[order])])
+            labels = self._solution.labels[np.argsort(design.rows)]
         else:
-            frame = read_new(new, design, response=True)
-            encoded = design.encoder.encode(frame, response=True)
-            index, points = frame.index, np.full((len(frame), len(design.coordinates)), np.nan)
-            points[encoded.rows] = np.column_stack([encoded.x, encoded.y])
-            nearest = self.classify(frame)
+            nearest = self.classify(new)
             points[nearest.isna().to_numpy()], labels = np.nan, nearest.fillna(0).to_numpy(int)
         distances = np.einsum("ij,ij->i", points, self.hyperplanes.to_numpy()[labels])
         moved = points - distances[:, None] * self._moves[labels]
@@ -64,6 +57,12 @@ class Planes(Predictions):
         """The inner residuals along y, which an upright plane does not have."""
         factors = np.where(self._upright, np.nan, self._problem.factors(self._solution.coef))
         return self._solution.residuals * factors[self._solution.labels]
+
+    @property
+    def _fitted(self) -> Floats:
+        """The inner fitted values, which an upright plane does not have either."""
+        coef = np.where(self._upright[:, None], np.nan, self._solution.coef)
+        return np.einsum("ij,ij->i", self._design.x, coef[self._solution.labels])
 
     @property
     def _moves(self) -> Floats:

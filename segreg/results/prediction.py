@@ -1,7 +1,6 @@
 """Predictions for new rows."""
 
-from abc import abstractmethod
-from dataclasses import replace
+from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,7 +16,7 @@ from segreg.results.coefficients import Coefficients
 Rows: TypeAlias = "Data | None"
 
 
-class Predictions(Coefficients):
+class Predictions(Coefficients, ABC):
     """The part of a result that predicts. Without new rows, it takes the fitted ones."""
 
     @abstractmethod
@@ -49,17 +48,17 @@ class Predictions(Coefficients):
         return pd.DataFrame(self._design.scaling.outer_y(self._each(x)), index, self._regime_index)
 
     def classify(self, new: Rows = None) -> pd.Series:
-        """Return the regime whose fit is nearest to each row that has a response."""
-        design = self._design
-        if new is None:
-            return design.series(self._nearest(design.x, design.y).astype(np.int64), "regime")
-        frame = read_new(new, design, response=True)
-        encoded = design.encoder.encode(frame, response=True)
-        nearest = np.full(len(frame), np.nan)
-        x, y = design.scaling.inner_x(encoded.x), design.scaling.inner_y(encoded.y)
-        nearest[encoded.rows] = self._nearest(x, y)
-        dtype = "Int64" if np.isnan(nearest).any() else "int64"
-        return pd.Series(nearest, frame.index, name="regime").astype(dtype)
+        """Return the regime whose fit is nearest to each row that has a response.
+
+        Among clusters of groups, a group is judged by all its rows in ``new``, whether or not
+        the fit has seen it.
+        """
+        index, x, y = self._observed(new)
+        costs = np.nan_to_num(self._costs(x, y, new), nan=np.inf, posinf=np.inf)
+        nearest, unknown = pd.Series(costs.argmin(axis=1), index), np.isinf(costs).all(axis=1)
+        return (nearest.astype("Int64").mask(unknown) if unknown.any() else nearest).rename(
+            "regime"
+        )
 
     def get_prediction(self, new: Rows = None, regime: int | None = None) -> Any:
         """Return statsmodels' ``PredictionResults``, whose ``summary_frame()`` has intervals.
@@ -86,9 +85,8 @@ class Predictions(Coefficients):
         if regime is not None and whole("regime", regime, -self.k) >= self.k:
             raise OptionError(f"regime={regime} does not exist. Use 0 to {self.k - 1}.")
         if new is None:
-            order = np.argsort(design.rows)
-            index, x = design.series(design.y, "").index, design.x[order]
-            shares = choices[self._solution.labels[order]]
+            index, x, _ = self._observed(None)
+            shares = choices[self._solution.labels[np.argsort(design.rows)]]
         else:
             frame = read_new(new, design)
             index, x = frame.index, design.read_x(frame)
@@ -118,12 +116,22 @@ class Predictions(Coefficients):
             warn(SegregWarning(message))
         return self._design.scaling.outer_y(mean)
 
-    def _nearest(self, x: Floats, y: Floats) -> Floats:
-        misses = np.abs(y[:, None] - self._each(x))
-        if self._problem.norm is not None:
-            misses = np.abs(replace(self._problem, x=x, y=y).all_residuals(self._solution.coef))
-        nearest = np.nan_to_num(misses, nan=np.inf).argmin(axis=1)
-        return np.where(np.isnan(misses).all(axis=1), np.nan, nearest)
+    def _observed(self, new: Rows) -> tuple[pd.Index, Floats, Floats]:
+        """Return the rows' labels and their inner x and y, which are NaN if one lacks a value."""
+        design = self._design
+        if new is None:
+            order = np.argsort(design.rows)
+            return design.series(design.y, "").index, design.x[order], design.y[order]
+        frame = read_new(new, design, response=True)
+        encoded = design.encoder.encode(frame, response=True)
+        x, y = np.full((len(frame), design.x.shape[1]), np.nan), np.full(len(frame), np.nan)
+        x[encoded.rows] = design.scaling.inner_x(encoded.x)
+        y[encoded.rows] = design.scaling.inner_y(encoded.y)
+        return frame.index, x, y
+
+    def _costs(self, x: Floats, y: Floats, new: Rows) -> Floats:
+        """Return how badly each regime fits each of those rows; NaN if it cannot tell."""
+        return np.abs(y[:, None] - self._each(x))
 
     def _row_weights(self, new: Rows) -> Floats | float:
         """Return the inner weights of rows; a new row without one has weight 1."""

@@ -20,17 +20,25 @@ Columns = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """The columns of four tables. In each, ``series`` holds the number of a row's series."""
+    """The columns of four tables. In each, ``series`` holds the number of a row's series.
+
+    Attributes
+    ----------
+    waiting
+        Whether they are of one series, whose standard errors need a bootstrap that has not run.
+    """
 
     fits: Columns
     regimes: Columns
     breaks: Columns
     coef: Columns
+    waiting: bool = False
 
     @classmethod
-    def of_result(cls, number: int, result: Results) -> "Records":
+    def of_result(cls, number: int, result: Results, *, bootstrap: bool) -> "Records":
         """Return the records of one fit."""
-        regimes, table = result.regimes, result._inference()
+        shown = result._shown(bootstrap=bootstrap)
+        regimes, table = result.regimes, shown._inference()
         k, terms = result.k, result.coef.columns
         breaks = getattr(result, "breaks", pd.Index([])).to_flat_index()
         facts = ("k", "nobs", "objective", "bound", "status")
@@ -52,8 +60,9 @@ class Records:
                 "term": list(terms) * k,
                 "estimate": table["estimate"],
                 "std_error": table["std_error"],
-                "df": result._df,
+                "df": shown._df,
             },
+            waiting=shown is not result,
         )
 
     @classmethod

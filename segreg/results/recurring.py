@@ -8,10 +8,10 @@ import pandas as pd
 
 from segreg.data.segments import MinSize
 from segreg.inference.covariance import Spread
-from segreg.inference.selection import quantile_criterion
 from segreg.inference.spells import LEAST_CONTRAST, contrasts
+from segreg.kernels.arrays import Ints
 from segreg.problem.spells import Spells
-from segreg.report.text import as_text, number
+from segreg.report.text import as_text, number, some
 from segreg.results.ordered import OrderedResults
 
 _LISTED_SPELLS = 30
@@ -41,32 +41,24 @@ class RecurringResults(OrderedResults):
         The losses add up to the objective, or, where only one distance counts, are each
         spell's own largest.
         """
-        loss, labels, firsts = self._problem.loss, self._design.axis.labels, self._edges[:-1]
-        distances = loss.distances(self._solution.residuals)
-        if loss.outliers is None:
-            weights = loss.row_weights(distances, self._problem.weights)
-            losses = np.add.reduceat(weights * distances**loss.power, firsts)
-        else:
-            widths = np.maximum.reduceat(distances * self._widths("regimes")[1], firsts)
-            losses = loss.of_width(1.0) * widths**loss.power
+        labels, firsts = self._design.axis.labels, self._edges[:-1]
         columns = {
             "regime": self._solution.labels[firsts],
             "start": labels.take(firsts).to_flat_index(),
             "end": labels.take(self._edges[1:] - 1).to_flat_index(),
-            "nobs": np.diff(self._edges),
-            "loss": losses * self._outer(1.0),
+            **self._totals(self._spell_of_rows),
         }
         return pd.DataFrame(columns, pd.RangeIndex(len(firsts), name="spell"))
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion, counting each break and the errors' scale."""
-        problem, returns = self._problem, len(self._edges) - 1 - self.k
-        rows, plain = np.count_nonzero(problem.weights), super().bic
-        if problem.loss.is_additive and problem.loss.power == 1:  # as for segments
-            plain = quantile_criterion(problem, "bic", self.k, self._solution.objective)
-            plain += 2 * rows * math.log(self._outer(1.0))
-        return float(plain + returns * math.log(rows))
+        returns = len(self._edges) - 1 - self.k
+        return super().bic + returns * math.log(self._problem.counted)
+
+    @property
+    def _spell_of_rows(self) -> Ints:
+        return np.repeat(np.arange(len(self._edges) - 1), np.diff(self._edges))
 
     def _spans(self) -> dict[str, pd.Index]:
         return {}
@@ -75,7 +67,7 @@ class RecurringResults(OrderedResults):
         if contrasts(self._problem, self._solution, self._design.times).min() < LEAST_CONTRAST:
             reason = "the spells differ too little from noise, so those of least squares mislead"
             return [Spread.unknown(self._problem.x.shape[1], reason)] * self.k
-        return self._estimator.estimate(self._regimes, self._design.resolution)
+        return super()._estimate_spreads()
 
     def _describe(self) -> tuple[str, dict[str, str]]:
         model = {
@@ -106,18 +98,13 @@ class RecurringResults(OrderedResults):
         return {"Spells" + cut * (len(edges) < len(self._edges)): table}
 
     def _notes(self) -> list[str]:
-        notes, count = [], len(self._edges) - 1
-        if self._design.axis.given:
-            notes.append("Regimes follow the rows as given; a sorted table shows false breaks.")
-        if not self._design.timed:
-            notes.append("The order of time is unknown, so errors are taken in the input's order.")
+        notes, count = self._order_notes(), len(self._edges) - 1
         if self.k == 1:
             return notes
         segments = self._spells.segments
         if count == self._spells.most < segments.capacity(count + 1):
             notes.append("The fit uses all of max_breaks. There may be more spells.")
-        if tight := segments.tight(np.repeat(np.arange(count), np.diff(self._edges))):
-            listed = ", ".join(map(str, tight[:8])) + ", ..." * (len(tight) > 8)
+        if listed := some(segments.tight(self._spell_of_rows)):
             notes.append(f"At min_size: spell {listed}. Such spells may only follow noise.")
         if self._has_errors:
             notes.append(

@@ -2,10 +2,12 @@
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Job = TypeVar("Job")
@@ -15,6 +17,9 @@ SECOND = 1.6e9
 """Work is estimated from problem sizes, in nanoseconds of one core; this is a second of two."""
 
 QUIET_SECONDS = 2.0
+
+INTERRUPT: ContextVar[threading.Event | None] = ContextVar("interrupt", default=None)
+"""What stands for Ctrl-C on a worker thread, which the signal itself does not reach."""
 
 
 def wants_bar(progress: bool | None) -> bool:
@@ -43,8 +48,6 @@ class Budget(ExitStack):
         A loss above which fits are of no use, so that a bound there is enough.
     unit
         The size of an inner loss of 1 in the user's units, for the progress bar.
-    stopped
-        What cut the search short, in words, if anything did.
     trail
         The bound and the best loss at each report.
     """
@@ -62,7 +65,8 @@ class Budget(ExitStack):
         self.work = work if time_limit is None else math.inf
         self.gap, self.threads = gap, threads
         self.cutoff, self.unit = math.inf, unit
-        self.stopped: str | None = None
+        self._stopped: str | None = None
+        self._interrupt = INTERRUPT.get()
         self._started = time.monotonic()
         self._deadline = self._started + (math.inf if time_limit is None else time_limit)
         self._pool = self.enter_context(ThreadPoolExecutor(threads))  # starts threads on demand
@@ -70,6 +74,16 @@ class Budget(ExitStack):
         self._bar: Any = None
         self._status = ""
         self.trail: list[dict[str, float]] = []
+
+    @property
+    def stopped(self) -> str | None:
+        """What cut the search short, in words, if anything did."""
+        interrupted = self._interrupt is not None and self._interrupt.is_set()
+        return self._stopped or ("Ctrl-C" if interrupted else None)
+
+    @stopped.setter
+    def stopped(self, cause: str) -> None:
+        self._stopped = cause
 
     def spend(self, work: float) -> None:
         """Count work that is about to be done, unless the time is up."""
@@ -79,6 +93,11 @@ class Budget(ExitStack):
         if self.stopped is not None:
             raise Stopped
         self.show()
+
+    @property
+    def left(self) -> float:
+        """The work that may still be spent, or that fits in what is left of the time limit."""
+        return min(self.work, self.seconds(math.inf) * SECOND)
 
     def seconds(self, default: float) -> float:
         """Return the time left for a solver, which gets ``default`` in all if there is no limit."""

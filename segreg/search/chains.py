@@ -17,7 +17,6 @@ from segreg.kernels.squares import Blocks
 from segreg.problem.problem import Problem
 from segreg.search.budget import Budget
 from segreg.search.least_squares import LeastSquares, row_work, shorten
-from segreg.search.units import clusters_of
 
 _CHAINS = 4
 _CALL_WORK = 1.5e8
@@ -33,7 +32,7 @@ class Chains:
 
     def __init__(self, problem: Problem, k: int, budget: Budget, rng: np.random.Generator) -> None:
         self._k, self._budget, self._rng = k, budget, rng
-        loss, n, clusters = problem.loss, len(problem.y), clusters_of(problem)
+        loss, n, clusters = problem.loss, len(problem.y), problem.clusters
         self._units, self._chains = clusters.units(n), list[Chain]()
         budget.spend(1e5 + 4 * n * row_work(problem.x.shape[1] + 1))
         factors = problem.weights ** (1 / loss.power)
@@ -63,7 +62,7 @@ class Chains:
             rows[:, -1] += 1e-11 * np.sin(np.arange(1, n + 1) ** 2.0)
             self._floor += 1e-11 * n
         lengths = np.add.reduceat(np.einsum("ij,ij->i", rows[:, :-1], rows[:, :-1]), edges[:-1])
-        tau = 0.0 if loss.is_squares else loss.tilt or 0.5
+        tau = 0.0 if loss.is_squares else loss.tau
         self._table = Table(
             np.ascontiguousarray(rows),
             np.ascontiguousarray(rows.T),

@@ -6,7 +6,6 @@ import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.problem import Problem
-from segreg.search.units import clusters_of
 
 Cost = Callable[[Ints, Ints], Floats]
 
@@ -17,15 +16,15 @@ def best_constants(problem: Problem, k: int) -> Ints | None:
     It does for squares, also of groups, and for absolute or quantile loss of single rows. A
     ``min_size`` must not bind, unless all units are alike.
     """
-    clusters, loss = clusters_of(problem), problem.loss
-    if not (loss.is_squares or (loss.is_additive and loss.power == 1 and clusters.groups is None)):
+    clusters, loss = problem.clusters, problem.loss
+    if not (loss.is_squares or (loss.is_quantile and clusters.groups is None)):
         return None
     units = clusters.units(len(problem.y))
     weights = np.bincount(units, problem.weights).astype(float)
     means = np.bincount(units, problem.weights * problem.y) / np.where(weights > 0, weights, 1)
     order = np.argsort(means, kind="stable")
     alike = clusters.groups is None and np.ptp(weights) == 0
-    cost = _run_cost(means[order], weights[order], None if loss.is_squares else loss.tilt or 0.5)
+    cost = _run_cost(means[order], weights[order], None if loss.is_squares else loss.tau)
     edges = _best_edges(cost, len(order), k, clusters.min_size if alike else 1)
     labels = np.empty(len(order), np.int64)
     labels[order] = np.repeat(np.arange(k), np.diff(edges))

@@ -81,8 +81,8 @@ class LevelRefinement(QuantileRefinement):
 
     def __init__(self, problem: Problem, ks: list[int], budget: Budget) -> None:
         super().__init__(problem, ks, budget)
-        self._tau = problem.loss.tilt or 0.5
-        self._weights = problem.weights * (2.0 if problem.loss.tilt is None else 1.0)
+        self._tau = problem.loss.tau
+        self._weights = problem.weights * problem.loss.steepness
         self._values = np.unique(problem.y)
 
     def run(self, penalties: Mapping[int, float]) -> None:

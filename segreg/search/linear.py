@@ -111,7 +111,7 @@ def leeway(x: Floats, residuals: Floats, width: float, targets: Floats) -> Float
 
 def is_plain_quantile(problem: Problem) -> bool:
     """Return whether each regime's fit is a plain quantile regression on its own rows."""
-    return problem.loss.is_additive and problem.loss.power == 1 and problem.is_free
+    return problem.loss.is_quantile and problem.is_free
 
 
 def quantile_work(rows: int, q: int) -> float:

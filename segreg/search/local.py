@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
-from segreg.problem.losses import Loss
+from segreg.problem.losses import ABSOLUTE, SQUARES, Loss
 from segreg.problem.norms import View
 from segreg.problem.problem import Candidate, Problem
 from segreg.problem.spells import Spells
@@ -22,11 +22,10 @@ from segreg.problem.verify import fault
 from segreg.search.budget import Budget
 from segreg.search.least_squares import LeastSquares
 from segreg.search.refinement import Refinement
-from segreg.search.refit import EXACT, Refitter
+from segreg.search.refit import EXACT, ROUGH, Refitter
 from segreg.search.spell_starts import moved_spells, window_planes
-from segreg.search.units import clusters_of, first_labels, largest, sample_of, totals
+from segreg.search.units import first_labels, largest, sample_of, totals
 
-_ROUGH = 1e-3
 _MOST_VIEWS = 6
 
 
@@ -40,13 +39,12 @@ class Fit(NamedTuple):
 
 def is_compiled(problem: Problem) -> bool:
     """Return whether the compiled search takes a problem as it is."""
-    plain = problem.loss.is_additive and problem.loss.power in (1, 2) and problem.is_free
-    return plain and isinstance(problem.structure, Clusters)
+    return problem.loss.is_classical and problem.is_free and isinstance(problem.structure, Clusters)
 
 
 def _needs_cuts(loss: Loss) -> bool:
     """Return whether a loss is convex, but no plain sum that is quick to refit."""
-    return loss.is_convex and not (loss.is_additive and loss.power in (1, 2))
+    return loss.is_convex and not loss.is_classical
 
 
 class LocalSearch:
@@ -80,14 +78,14 @@ class LocalSearch:
             elif isinstance(problem.structure, Clusters):
                 patience = self._start_clusters(patience)
             elif _needs_cuts(loss):
-                coef = self._starts(replace(problem, loss=Loss("squares", 2)), patience)[0]
-                self.offer(self.descend(self._assigned(coef), _ROUGH))
+                coef = self._starts(replace(problem, loss=SQUARES), patience)[0]
+                self.offer(self.descend(self._assigned(coef), ROUGH))
                 patience //= 4
             elif isinstance(problem.structure, Segments):
-                self.offer(self.descend(self._fitted(self._least_squares_labels(), None), _ROUGH))
+                self.offer(self.descend(self._fitted(self._least_squares_labels(), None), ROUGH))
             failures = 0
             while failures < patience and budget.work > 0 and self.best.value > problem.floor:
-                improved = self.offer(self.descend(self._shaken(fresh=failures % 3 == 0), _ROUGH))
+                improved = self.offer(self.descend(self._shaken(fresh=failures % 3 == 0), ROUGH))
                 failures = 0 if improved else failures + 1
             self.offer(self.descend(self.best, EXACT))
         return self.best
@@ -140,7 +138,7 @@ class LocalSearch:
         elif k > 1 and not compiled:
             starts += self._plain_starts(patience)
         elif k > 1 and not problem.loss.is_squares:
-            starts += self._starts(replace(problem, loss=Loss("squares", 2)), patience, 0.1)[:2]
+            starts += self._starts(replace(problem, loss=SQUARES), patience, 0.1)[:2]
         fits = [self._assigned(self._allowed(coef)) for coef in starts]
         for fit in fits:  # in case the clock stops what follows
             self.offer(fit)
@@ -149,7 +147,7 @@ class LocalSearch:
             return 0
         for fit in sorted(fits, key=lambda each: each.value)[: 1 + patience // 10]:
             if self._budget.work > 0:
-                self.offer(self.descend(fit, _ROUGH))
+                self.offer(self.descend(fit, ROUGH))
         slow = sample is None and _needs_cuts(problem.loss) and problem.loss.outliers is None
         return patience // 4 if slow else patience
 
@@ -169,7 +167,7 @@ class LocalSearch:
         """Return the compiled search's fits under the nearest loss that it has, in a few views."""
         problem, loss, norm = self._problem, self._problem.loss, self._problem.norm
         robust = not loss.is_convex or (loss.is_additive and loss.power < 1.5)
-        simpler = Loss("absolute", 1, tilt=loss.tilt) if robust else Loss("squares", 2)
+        simpler = replace(ABSOLUTE, tilt=loss.tilt) if robust else SQUARES
         plain = replace(problem, loss=simpler, restrictions=None, norm=None)
         if norm is None:
             return self._starts(plain, patience // 2, 0.1)
@@ -194,7 +192,7 @@ class LocalSearch:
             return Fit(labels, coef, math.inf)
         return Fit(labels, coef, problem.value(labels, coef))
 
-    def _fitted(self, labels: Ints, start: Floats | None, gap: float = _ROUGH) -> Fit:
+    def _fitted(self, labels: Ints, start: Floats | None, gap: float = ROUGH) -> Fit:
         return self._scored(labels, self._refitter.refit(labels, self._k, start, gap))
 
     def _assigned(self, coef: Floats, labels: Ints | None = None) -> Fit:
@@ -254,7 +252,7 @@ class LocalSearch:
     def _moved_units(self) -> Ints:
         """Return the best labels with a few units moved, mostly to a cluster that is near."""
         problem, rng, (labels, coef, _) = self._problem, self._rng, self.best
-        units = clusters_of(problem).units(len(labels))
+        units = problem.clusters.units(len(labels))
         distances = np.abs(problem.all_residuals(coef))
         distances[np.arange(len(labels)), labels] = np.inf
         costs = totals(units, distances)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from segreg.kernels.arrays import Floats
-from segreg.problem.losses import Loss
+from segreg.problem.losses import ABSOLUTE, SQUARES, Loss
 from segreg.problem.problem import Candidate, Problem
 from segreg.search.budget import SECOND, Budget
 from segreg.search.holding import block_bound, holding, holding_work
@@ -20,14 +20,12 @@ from segreg.search.levels import quantile_search
 from segreg.search.linear import quantile_fit
 from segreg.search.local import Fit, LocalSearch
 from segreg.search.refinement import Refinement
-from segreg.search.refit import EXACT
+from segreg.search.refit import EXACT, ROUGH
 from segreg.search.trimming import can_branch, dropped_rows, least_trimmed_squares, trimmed_bound
 
 _GAP = 2e-7
-_ROUGH = 1e-3
 _MOST_SPLITS = 6
 _PROOF_WORK = 4 * SECOND
-_SQUARES, _ABSOLUTE = Loss("squares", 2), Loss("absolute", 1)
 
 
 def has_proof(problem: Problem, k: int) -> bool:
@@ -70,7 +68,7 @@ class _Search:
     def start(self) -> None:
         """Descend from the best splits under absolute and squared distances."""
         problem, loss = self._problem, self._problem.loss
-        for simple in _ABSOLUTE, _SQUARES:
+        for simple in ABSOLUTE, SQUARES:
             fit = self._split(simple, problem.weights)
             self._local.offer(fit)
             if loss.outliers is not None:  # one distance alone gives a descent little to follow
@@ -86,7 +84,7 @@ class _Search:
         if not self._is_done:
             value = self.best.value
             self._local.run(min(work, self._budget.work), patience)
-            if self.best.value < value * (1 - _ROUGH):
+            if self.best.value < value * (1 - ROUGH):
                 self._descend(self.best)
 
     def bound_by_blocks(self) -> None:
@@ -154,12 +152,12 @@ class _Search:
         """Alternate local descent with the best of all splits under the rows' present weights."""
         loss = self._problem.loss
         for _ in range(_MOST_SPLITS):
-            fit = self._local.descend(fit, _ROUGH)
+            fit = self._local.descend(fit, ROUGH)
             self._local.offer(fit)
             if self._k == 1 or loss.outliers is not None or self._budget.work < 0:
                 break
             weights = loss.row_weights(self._distances(fit), self._problem.weights)
-            moved = self._split(_SQUARES if loss.power > 1 else _ABSOLUTE, weights / weights.max())
+            moved = self._split(SQUARES if loss.power > 1 else ABSOLUTE, weights / weights.max())
             if not moved.value < fit.value * (1 - 1e-6):
                 break
             fit = moved

@@ -190,13 +190,13 @@ class Frame:
         return np.einsum("pij,pj->pi", inverses[firm], self._y[rows[firm]])
 
     def _arrays(self, quest: Quest) -> tuple[pricing.Market, pricing.Choice, pricing.Harvest]:
-        rules, (order, edges), tilt = quest.rules, quest.rules.layout, self._loss.tilt
+        rules, (order, edges), (above, below) = quest.rules, quest.rules.layout, self._loss.slopes
         weights, count = quest.prices.weights[order], len(edges) - 1
         market = pricing.Market(
             np.ascontiguousarray(self._x[order]),
             self._y[order],
-            weights if tilt is None else tilt * weights,
-            weights if tilt is None else (1 - tilt) * weights,
+            above * weights,
+            below * weights,
             self._loss.power == 2,
             edges,
             np.bincount(rules.blocks, quest.prices.prizes).astype(float),

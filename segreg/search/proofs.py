@@ -167,9 +167,7 @@ class _Proof:
         return verify(self._problem, self.candidate()).status == "optimal"  # to rounding
 
     def _has_hope(self, tree: Tree) -> bool:
-        budget = self._budget
-        left = min(budget.work, budget.seconds(math.inf) * SECOND)
-        return not tree.finished and (tree.work < _TRIAL or tree.forecast() <= left)
+        return not tree.finished and (tree.work < _TRIAL or tree.forecast() <= self._budget.left)
 
     def _round(self, tree: Tree, work: float) -> None:
         """Let a tree work, and take its bound and its fit."""

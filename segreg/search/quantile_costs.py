@@ -211,13 +211,13 @@ class QuantileCosts:
 
     @cached_property
     def _runs(self) -> Runs:
-        problem, tilt = self._problem, self._problem.loss.tilt
+        problem, loss = self._problem, self._problem.loss
         y = problem.y + self._jitter * np.random.default_rng(0).uniform(-1, 1, len(problem.y))
         counted = problem.weights > 0
         rows = np.ascontiguousarray(np.column_stack([problem.x, y])[counted])
         cuts = np.append(0, counted.cumsum())[self._segments.cuts]
-        weights = problem.weights[counted] * (2.0 if tilt is None else 1.0)
-        return Runs(rows, weights, cuts, tilt or 0.5, self._budget)
+        weights = problem.weights[counted] * loss.steepness
+        return Runs(rows, weights, cuts, loss.tau, self._budget)
 
     def forget(self) -> None:
         """Allow regimes of any length again."""

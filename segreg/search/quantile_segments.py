@@ -103,8 +103,8 @@ class QuantileRefinement(Refinement):
         return [self._fit(*span) for span in pairwise([0, *breaks.tolist(), self._units])]
 
     def _fit_units(self, start: int, stop: int) -> Plane:
-        problem, tilt = self._problem, self._problem.loss.tilt
+        problem, loss = self._problem, self._problem.loss
         rows = slice(*self._segments.cuts[[start, stop]])
         x, y, weights = problem.x[rows], problem.y[rows], problem.weights[rows]
         self._budget.work -= quantile_work(*x.shape)
-        return quantile_fit(x, y, weights * (2 if tilt is None else 1), tilt or 0.5, None)
+        return quantile_fit(x, y, weights * loss.steepness, loss.tau, None)

@@ -13,11 +13,13 @@ from segreg.problem.problem import Problem, members
 from segreg.search.budget import Budget
 from segreg.search.cutting import Part, minimise_convex
 from segreg.search.least_squares import LeastSquares, row_work
-from segreg.search.linear import Plane, chebyshev, quantile_fit
+from segreg.search.linear import Plane, chebyshev, quantile_fit, quantile_work
 from segreg.search.restricted import Polyhedron
 
 Rows = Ints | range
-EXACT = 1e-9
+EXACT, ROUGH = 1e-9, 1e-3
+"""The relative gaps of a final fit, and of one that only steers a search."""
+
 _FEW_CORNERS, _MOST_TURNS = 4, 20
 
 
@@ -138,7 +140,7 @@ class Refitter:
     @property
     def _has_kernel(self) -> bool:
         loss = self.problem.loss
-        return loss.outliers == 0 or (loss.is_additive and loss.power in (1, 2))
+        return loss.outliers == 0 or loss.is_classical
 
     def _with(self, problem: Problem) -> "Refitter":
         return Refitter(problem, self._budget, self.allowed)
@@ -158,11 +160,9 @@ class Refitter:
             self._budget.spend(2.5e5 + 3 * reading)
             coef, width, bound = chebyshev(x, y)[0]
             return Plane(coef, loss.of_width(width), loss.of_width(bound)), None
-        if loss.is_additive and loss.power == 1:
-            self._budget.spend(1.2e5 + (6 + 2 * x.shape[1]) * reading)
-            coef, value, bound = quantile_fit(x, y, weights, loss.tilt or 0.5, start)
-            factor = 2 if loss.tilt is None else 1
-            return Plane(coef, factor * value, factor * bound), None
+        if loss.is_quantile:
+            self._budget.spend(quantile_work(*x.shape))
+            return quantile_fit(x, y, weights * loss.steepness, loss.tau, start), None
         self._budget.spend(4e4 + 1.5 * reading)
         fit = LeastSquares.of(x, y, weights)
         return Plane(fit.coef, fit.ssr, fit.ssr * loss.is_squares), fit

@@ -74,8 +74,8 @@ class RowTree:
             self._error = _JITTER * float(np.abs(table[:, -1]).reshape(views, n).mean(axis=1).min())
             table[:, -1] += self._error * np.sin(np.arange(1, len(table) + 1) ** 2.0)
             blocks = Blocks(table, np.tile(weights / weights.sum(), views), edges)
-            self._vertices = _empty_vertices(loss.tilt or 0.5, (k, units + 1, views), n, q)
-            self._unit = self._height * float(weights.sum()) * (2 if loss.tilt is None else 1)
+            self._vertices = _empty_vertices(loss.tau, (k, units + 1, views), n, q)
+            self._unit = self._height * float(weights.sum()) * loss.steepness
         min_size = clusters.min_size if clusters.min_size > 1 else 0  # one row is had for nothing
         stages = _stages(units, spare, k * q * units // n, min_size)
         self._spent, self._shown = np.zeros(len(stages), np.int64), np.full(units, -1)

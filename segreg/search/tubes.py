@@ -13,7 +13,7 @@ import numpy as np
 
 from segreg.kernels import tubes
 from segreg.kernels.arrays import Floats, Ints
-from segreg.problem.losses import Loss
+from segreg.problem.losses import SQUARES
 from segreg.problem.problem import Candidate, Problem
 from segreg.search.budget import SECOND, Budget
 from segreg.search.least_squares import LeastSquares
@@ -177,7 +177,7 @@ def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Cand
             budget.map(lambda job: job(), jobs)
             best = _narrowest(best, *(walker.best for walker in walkers))
             if provers:
-                best = prover.review(best, min(budget.work, budget.seconds(math.inf) * SECOND))
+                best = prover.review(best, budget.left)
             budget.report(
                 *(loss.of_width(each * cloud.scale) for each in (best.width, prover.bound))
             )
@@ -222,7 +222,7 @@ def _least_squares_start(
     n, q = problem.x.shape
     rows = np.random.default_rng(seed).choice(n, min(n, 200 + 15 * k * q), replace=False)
     x, y, weights = problem.x[rows], problem.y[rows], problem.weights[rows]
-    sample = replace(problem, x=x, y=y, weights=weights, loss=Loss("squares", 2))
+    sample = replace(problem, x=x, y=y, weights=weights, loss=SQUARES)
     coef = LocalSearch(sample, k, budget, seed).run(0.2 * SECOND, k * (k - 1)).coef
     return cloud.measure(cloud.inward(coef))
 

@@ -13,13 +13,6 @@ from segreg.problem.structures import Clusters
 _MOST_NODES = 2_000
 
 
-def clusters_of(problem: Problem) -> Clusters:
-    """Return the structure, for code that takes only clusters."""
-    if not isinstance(problem.structure, Clusters):
-        raise TypeError("The regimes of this problem are not clusters.")
-    return problem.structure
-
-
 def first_labels(clusters: Clusters, n: int, k: int) -> Ints:
     """Return allowed labels of ``n`` rows, or raise an error that says why there are none."""
     if clusters.groups is None:
@@ -69,7 +62,7 @@ def _covering(sizes: Ints, k: int, min_size: int) -> Ints:
 
 def on_units(problem: Problem, k: int, units: Ints) -> tuple[Problem, Ints]:
     """Return the like problem on some units, and their rows. A repeated unit counts as new."""
-    clusters, rows, groups, most = clusters_of(problem), units, None, 1
+    clusters, rows, groups, most = problem.clusters, units, None, 1
     if clusters.groups is not None:
         sizes = np.bincount(clusters.groups)
         groups, most = np.repeat(np.arange(len(units)), sizes[units]), int(sizes[units].max())
@@ -91,7 +84,7 @@ def on_units(problem: Problem, k: int, units: Ints) -> tuple[Problem, Ints]:
 def sample_of(problem: Problem, k: int, rows: int, rng: np.random.Generator) -> Problem | None:
     """Return the problem on about ``rows`` rows in whole units, unless that saves too little."""
     n = len(problem.y)
-    count = int(clusters_of(problem).units(n).max()) + 1
+    count = int(problem.clusters.units(n).max()) + 1
     size = max(rows * count // n, 30 * k)
     if count <= 2 * size:
         return None

@@ -1,30 +1,26 @@
 """The fewest regimes whose loss is within a limit."""
 
-import math
 from dataclasses import replace
 
 from segreg.errors import InfeasibleError, SolverError
 from segreg.problem.problem import Problem, Solution
-from segreg.search.budget import SECOND
 from segreg.solve.methods import choose_method
 from segreg.solve.options import Options
-from segreg.solve.run import Outcome, start
+from segreg.solve.run import Outcome, Run
 
 
 def fewest_regimes(problem: Problem, ks: list[int], limit: float, options: Options) -> Outcome:
     """Return the best fit for the first of ``ks`` that reaches ``limit``, in inner units."""
     tried: list[Solution] = []
     limit = limit * (1 + 1e-9) + problem.floor
-    with start(problem, ks, options) as run:
-        budget = run.budget
+    with options.budget(choose_method(problem, ks[-1], options).work) as budget:
         budget.cutoff = limit
         for k in ks:
-            left = min(budget.work, budget.seconds(math.inf) * SECOND)
             method = choose_method(problem, k, options)
-            left = min(left, method.work) if options.time_limit is None else left
+            left = min(budget.left, method.work) if options.time_limit is None else budget.left
             with budget.at_most(left if k == ks[-1] else left / 3):
                 search = method.start(problem, [k], options, budget)
-                outcome = replace(run, method=method, search=search).finish(k)
+                outcome = Run(problem, method, options, search, budget).finish(k)
             tried.append(outcome.solution)
             if outcome.solution.objective <= limit or budget.stopped:
                 break
@@ -44,6 +40,6 @@ def fewest_regimes(problem: Problem, ks: list[int], limit: float, options: Optio
     note = f"No fewer regimes keep the rows within epsilon={limit * unit:.6g}."
     if undecided:
         note = f"The search could not rule out k={undecided} for epsilon={limit * unit:.6g}."
-    history = tuple({"k": s.k, "bound": s.bound, "objective": s.objective} for s in tried)
+    history = tuple({"k": each.k, **each.standing} for each in tried)
     claim = replace(solution.claim, history=history, notes=(note,) * (len(ks) > 1))
     return replace(outcome, solution=replace(solution, claim=claim))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from segreg.errors import OptionError
+from segreg.errors import OptionError, one_of
 from segreg.problem.continuous import Continuous
 from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Problem
@@ -233,12 +233,13 @@ METHODS = (
 """Best first."""
 
 
-NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
+_NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
 
 
 def choose_method(problem: Problem, k: int, options: Options) -> Method:
     """Return the first method that the options allow and that takes the problem."""
-    wants_solver, able = options.solver is not None or bool(options.solver_options), []
+    one_of("method", options.method, _NAMES)
+    wants_solver, able = options.wants_solver, []
     for method in (each for each in METHODS if each.accepts(problem, k)):
         able.append(method)
         named = (

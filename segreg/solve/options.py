@@ -47,14 +47,23 @@ class Options:
         if self.progress not in (None, True, False):
             raise OptionError(f"progress={self.progress!r} must be True, False or None.")
 
+    @property
+    def cores(self) -> int:
+        """The number of threads to work on."""
+        return int(self.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS)  # the usable cores
+
+    @property
+    def wants_solver(self) -> bool:
+        """Whether the user named a solver or gave it options."""
+        return self.solver is not None or bool(self.solver_options)
+
     def budget(self, work: float) -> Budget:
         """Start the clock; ``work`` is the effort allowed if there is no time limit."""
-        threads = self.threads or numba.config.NUMBA_DEFAULT_NUM_THREADS  # the usable cores
         return Budget(
             work * self.effort,
             self.time_limit,
             self.gap or 0.0,
-            threads,
+            self.cores,
             self.progress,
             self.loss_unit,
         )

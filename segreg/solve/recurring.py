@@ -30,7 +30,7 @@ def best_spells(problem: Problem, k: int, options: Options, budget: Budget) -> C
         clusters = replace(problem, structure=Clusters())
         if found := _solve(clusters, [k], options, budget):
             return found[0]
-    total = min(budget.work, budget.seconds(math.inf) * SECOND)
+    total = budget.left
     search, bound = LocalSearch(problem, k, budget, options.seed), 0.0
 
     def is_open() -> bool:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from segreg.errors import one_of
 from segreg.problem.problem import Candidate, Problem, Solution
 from segreg.problem.verify import fault, verify
 from segreg.search.budget import Budget
 from segreg.search.refinement import Refinement
 from segreg.solve.canonical import canonical
-from segreg.solve.methods import NAMES, Method, choose_method
+from segreg.solve.methods import Method, choose_method
 from segreg.solve.options import Options
 from segreg.solve.starts import Search
 
@@ -57,8 +56,7 @@ class Run:
         solver = self.options.solver or "highs" if self.method.uses_solver else None
         solution, trail = self.solution(k, bound), self.budget.trail
         if not solution.claim.history:
-            last = {"bound": solution.bound, "objective": solution.objective}
-            history = (*trail[:: len(trail) // _MOST_ROUNDS + 1], last)
+            history = (*trail[:: len(trail) // _MOST_ROUNDS + 1], solution.standing)
             solution = replace(solution, claim=replace(solution.claim, history=history))
         return Outcome(solution, self.method.name, solver, self.budget.stopped)
 
@@ -66,7 +64,6 @@ class Run:
 @contextmanager
 def start(problem: Problem, ks: list[int], options: Options) -> Iterator[Run]:
     """Set up a search for each of ``ks``."""
-    one_of("method", options.method, NAMES)
     method = choose_method(problem, max(ks), options)
     with options.budget(method.work) as budget:
         yield Run(problem, method, options, method.start(problem, ks, options, budget), budget)

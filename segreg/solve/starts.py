@@ -13,6 +13,7 @@ from segreg.solve.options import Options
 
 if TYPE_CHECKING:
     from segreg.milp.methods import Attempt
+    from segreg.milp.solvers import Solver
 
 SOLVER_SECONDS = 60.0
 """The time that a solver gets if the user asked for one, or edited the model, and set no limit."""
@@ -156,23 +157,25 @@ def local_search(problem: Problem, k: int, options: Options, budget: Budget) -> 
 def attempt(problem: Problem, k: int, options: Options, budget: Budget) -> "Attempt":
     """Prepare the methods that hand a formulation to a solver."""
     from segreg.milp.methods import Attempt
-    from segreg.milp.solvers import Solver
 
-    solver = Solver(options.solver or "highs", options.solver_options or {}, options.seed)
     asked = options.method != "auto" or options.solver is not None or problem.edits is not None
-    return Attempt(problem, k, solver, budget, SOLVER_SECONDS if asked else _UNASKED_SOLVER_SECONDS)
+    seconds = SOLVER_SECONDS if asked else _UNASKED_SOLVER_SECONDS
+    return Attempt(problem, k, _solver(options), budget, seconds)
 
 
 def columns(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     """Generate columns, priced natively unless a solver is named."""
     from segreg.milp.columns import generate_columns
 
-    if options.solver is None and not options.solver_options:
+    if not options.wants_solver:
         return generate_columns(problem, k, budget, options.seed)
+    return generate_columns(problem, k, budget, options.seed, _solver(options), SOLVER_SECONDS)
+
+
+def _solver(options: Options) -> "Solver":
     from segreg.milp.solvers import Solver
 
-    solver = Solver(options.solver or "highs", options.solver_options or {}, options.seed)
-    return generate_columns(problem, k, budget, options.seed, solver, SOLVER_SECONDS)
+    return Solver(options.solver or "highs", options.solver_options or {}, options.seed)
 
 
 def with_effects(problem: Problem, ks: list[int], options: Options, budget: Budget) -> Search:
