@@ -57,6 +57,7 @@ nav:
       - architecture.md
   - Benchmarks:
       - benchmarks/README.md
+      - benchmarks/grid.md
       - benchmarks/segments.md
       - benchmarks/robust.md
       - benchmarks/panels.md

@@ -1,65 +1,47 @@
 """Every structure, loss and distance, by default: python -m benchmarks.grid [ROWS ...]."""
 
 import multiprocessing
+import os
 import resource
+import signal
 import sys
+import threading
 import time
-from itertools import product
+from concurrent.futures import ProcessPoolExecutor
 
 import matplotlib
 import numpy as np
-import pandas as pd
+from matplotlib import pyplot
 
 import segreg
+from benchmarks.grid_cells import DISTANCES, STRUCTURES, Cell, cells, losses
 from benchmarks.harness import duration, publish
 
-STRUCTURES = {
-    "segments": {},
-    "threshold": {"along": "a"},
-    "continuous": {"structure": "continuous", "along": "a"},
-    "recurring": {"structure": segreg.Recurring(4)},
-    "clusters": {"structure": "clusters"},
-}
-DISTANCES = {
-    "vertical": "vertical",
-    "l1": "l1",
-    "l2": "l2",
-    "linf": "linf",
-    "LpNorm(3)": segreg.LpNorm(3),
-    "BlockNorm": segreg.BlockNorm([(1, 0, 0), (0, 1, 0), (0, 0, 1), (0.6, 0.6, 0.6)]),
-}
+SEED = 2027
+SIZES = (100, 10_000, 100_000)
+LONG = 0.5  # seconds, from which a search is also cut short
+CALLS = ("fit", "Model.fit", "fit_many", "summary", "predict", "plot")
+LIMITS = ("refusal", "after Ctrl-C", "past time_limit")
 
 
-def losses(n):
-    named = {name: name for name in ("squares", "absolute", "max", "median", "range")}
-    return named | {
-        "Quantile": segreg.Quantile(0.8),
-        "KCentrum": segreg.KCentrum(0.2),
-        "Centdian": segreg.Centdian(0.5),
-        "Trimmed": segreg.Trimmed(0.9),
-        "Tube": segreg.Tube(outliers=2),
-        "OWA": segreg.OWA(np.linspace(0, 1, n)),
-    }
+def interrupted(call, delay):
+    """Return what a call gives after a real SIGINT, and the seconds from that to its return."""
+    sent = []
+
+    def press():
+        sent.append(time.perf_counter())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    timer = threading.Timer(delay, press)
+    timer.start()
+    result = call()
+    timer.cancel()
+    return result, time.perf_counter() - sent[0] if sent else 0.0
 
 
-def planted(structure, n, seed):
-    """Return two regimes of the given structure, with two regressors and errors of 0.3."""
-    rng = np.random.default_rng([seed, n])
-    df = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"])
-    second = {
-        "segments": np.arange(n) > 0.6 * n,
-        "recurring": np.arange(n) * 4 // n % 2 == 1,
-        "clusters": rng.random(n) < 0.4,
-    }.get(structure, df["a"] > 0.2)
-    change = 2 * (df["a"] - 0.2) + (structure != "continuous") * (2 - df["b"])
-    df["y"] = df["a"] + df["b"] + second * change + 0.3 * rng.normal(size=n)
-    return df.set_axis(pd.date_range("2020", periods=n, freq="h", name="hour"))
-
-
-def cell(structure, loss, distance, n):
-    """Return the seconds of each call, what the fit came to, and the most memory so far."""
-    df, seconds = planted(structure, n, seed=41), {}
-    arguments = {**STRUCTURES[structure], "loss": losses(n)[loss], "distance": DISTANCES[distance]}
+def measure(cell, rng):
+    """Return the seconds of each call, and what the fit came to."""
+    (df, planted), arguments, seconds = cell.planted(SEED), cell.arguments, {}
 
     def timed(name, call):
         begin = time.perf_counter()
@@ -69,60 +51,71 @@ def cell(structure, loss, distance, n):
             seconds[name] = time.perf_counter() - begin
 
     try:
-        res = timed("fit", lambda: segreg.fit(df, "y ~ a + b", 2, **arguments))
+        res = timed("fit", lambda: segreg.fit(df, **arguments))
     except segreg.OptionError:
         return {"refusal": seconds["fit"]}, "refused"
     timed("summary", lambda: str(res.summary()))
     timed("predict", lambda: res.predict(df))
     timed("plot", lambda: res.plot().figure.canvas.draw())
-    matplotlib.pyplot.close("all")
-    if seconds["fit"] < 0.3:  # both run the same search, so only a quick one shows their own cost
-        timed("Model.fit", lambda: segreg.Model(df, "y ~ a + b", 2, **arguments).fit())
-        many = timed(
-            "fit_many",
-            lambda: segreg.fit_many(df.assign(g=0), "y ~ a + b", by="g", k=2, **arguments),
-        )
-        if many[0].objective != res.objective:
-            raise AssertionError(f"fit_many differs from fit for {structure}, {loss}, {distance}")
-    return seconds, "proven" if res.status != "feasible" else f"gap {res.gap:.0%}"
+    pyplot.close("all")
+    again = timed("Model.fit", lambda: segreg.Model(df, **arguments).fit())
+    many = timed("fit_many", lambda: segreg.fit_many(df.assign(g=0), by="g", **arguments))
+    np.testing.assert_allclose([again.objective, many.fits["objective"][0]], res.objective, 1e-9)
+    if (length := min(seconds["fit"], seconds["Model.fit"])) > LONG:
+        late, limit = rng.uniform(0.3, 0.8) * length, rng.uniform(0.1, 0.5) * length
+        cut, seconds["after Ctrl-C"] = interrupted(lambda: segreg.fit(df, **arguments), late)
+        hurried = timed("past time_limit", lambda: segreg.fit(df, **arguments, time_limit=limit))
+        seconds["past time_limit"] = max(seconds["past time_limit"] - limit, 0)
+        fits = (res, cut, hurried)
+        if max(each.bound for each in fits) > min(each.objective for each in fits) * (1 + 1e-6):
+            raise AssertionError(f"A bound of {cell} is above a loss.")
+    gap = "no bound" if res.bound == 0 else f"gap {100 * res.gap:.2g}%"
+    mark = f", {res.objective / planted - 1:.2%} above planted" * (res.objective > planted)
+    return seconds, ("proven" if res.status != "feasible" else gap) + mark
 
 
 def run(n):
     """Return the cells of one size, and the process's peak memory in MB."""
     matplotlib.use("Agg")
-    cells = {}
-    for key in product(STRUCTURES, losses(n), DISTANCES):
-        cells[key] = seconds, outcome = cell(*key, n)
-        if outcome != "refused":
-            print(
-                n,
-                *key,
-                outcome,
-                {name: round(each, 2) for name, each in seconds.items()},
-                flush=True,
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for structure in STRUCTURES:  # imports, and loading the kernels
+        for loss in ("squares", "absolute", "max", "median"):
+            cell = Cell(
+                structure, loss if structure != "continuous" else "squares", "vertical", 300
             )
-    return cells, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            res = segreg.fit(cell.planted(0)[0], **cell.arguments, time_limit=0.3)
+            res.summary(), res.plot(), pyplot.close("all")
+    found, rng = {}, np.random.default_rng(SEED)
+    for cell in cells(n):
+        found[cell] = seconds, outcome = measure(cell, rng)
+        if outcome != "refused":
+            print(*cell, outcome, *(f"{k}={v:.2f}" for k, v in seconds.items()), flush=True)
+    return found, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def report(n, cells, megabytes):
-    def text(key):
-        seconds, outcome = cells[key]
+def report(n, found, megabytes):
+    def text(structure, loss, distance):
+        seconds, outcome = found[structure, loss, distance, n]
         return outcome if outcome == "refused" else f"{duration(seconds['fit'])}, {outcome}"
 
-    columns = [(each, "vertical") for each in STRUCTURES] + [
-        ("clusters", d) for d in list(DISTANCES)[1:]
-    ]
-    rows = [
-        {"Loss": loss} | {s if d == "vertical" else d: text((s, loss, d)) for s, d in columns}
-        for loss in losses(n)
-    ]
+    rows = [{"Loss": a} | {s: text(s, a, "vertical") for s in STRUCTURES} for a in losses(n)]
     publish(f"grid {n}", rows)
-    calls = ("fit", "Model.fit", "fit_many", "summary", "predict", "plot", "refusal")
-    slowest = {call: duration(max(s.get(call, 0) for s, _ in cells.values())) for call in calls}
-    publish(f"slowest {n}", [slowest | {"Peak memory": f"{megabytes:,.0f} MB"}])
+    norms = list(DISTANCES)[1:]
+    publish(
+        f"norms {n}", [{"Loss": a} | {d: text("clusters", a, d) for d in norms} for a in losses(n)]
+    )
+    rows = []
+    for call in (*CALLS, *LIMITS):
+        times = {cell: seconds[call] for cell, (seconds, _) in found.items() if call in seconds}
+        worst = max(times, key=times.get)
+        typical = {"Cells": len(times), "Median": duration(np.median(list(times.values())))}
+        slowest = {"Worst": duration(times[worst]), "Where": " ".join(worst[:3])}
+        rows.append({"Call": call} | typical | slowest)
+    memory = {"Call": "peak memory", "Worst": f"{megabytes:,.0f} MB", "Where": "the whole run"}
+    publish(f"calls {n}", [*rows, dict.fromkeys(rows[0], "") | memory])
 
 
 if __name__ == "__main__":
-    for n in list(map(int, sys.argv[1:])) or (100, 10_000, 100_000):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            report(n, *pool.apply(run, [n]))
+    for n in list(map(int, sys.argv[1:])) or SIZES:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            report(n, *pool.submit(run, n).result())

@@ -23,7 +23,7 @@ from segreg.kernels.arrays import Ints
 from segreg.problem.verify import fault, verify
 from segreg.results.base import Results
 from segreg.results.records import SERIES, Records
-from segreg.search.budget import INTERRUPT
+from segreg.search.interrupts import INTERRUPT
 from segreg.solve.methods import choose_method
 from segreg.solve.options import Options
 from segreg.solve.run import Outcome

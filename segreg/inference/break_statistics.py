@@ -44,9 +44,9 @@ def observed_splits(
         for k in ks:
             with run.budget.at_most(work):
                 run.search.run({k: 0.0})
+            found.append(run.solution(k))
             if run.budget.stopped:
                 raise KeyboardInterrupt  # the search caught Ctrl-C, but half a test is no test
-            found.append(run.solution(k))
     edges = [np.searchsorted(each.labels, np.arange(each.k + 1))[None] for each in found]
     return edges, [each.status == "optimal" for each in found]
 

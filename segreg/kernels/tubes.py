@@ -4,6 +4,8 @@ A node keeps a Chebyshev fit of the rows that each cluster has been given. It br
 row that no tube reaches, and a child is pruned when a dual bound, recomputed from its basic
 rows, meets the target. Nodes scan a small working set; all rows are scanned only when that
 is covered, and those left outside join it.
+
+Under a norm the rows come in several views, and a cluster's first row also branches on its view.
 """
 
 from typing import NamedTuple
@@ -18,6 +20,8 @@ ROWS, DEPTH, WORK, SPARE, RANDOM = range(5)
 TARGET, BEST, UNRESOLVED, GAP, SHARE = range(5)
 ROW, NEXT, COUNT, SAVED, CHILDREN = range(5)
 BLOCK = 512
+_VIEW = 32  # a child is its cluster, plus its view shifted by this many bits
+_CLUSTER = (1 << _VIEW) - 1
 
 
 class Tree(NamedTuple):
@@ -26,9 +30,10 @@ class Tree(NamedTuple):
     Attributes
     ----------
     table, working, known
-        All rows and the working set, with one ``[x, y]`` per column; which rows have joined.
-    tableaus, residuals, slots
-        Stacks of fits and of their residuals, and each cluster's current place in them.
+        All rows and the working set in each view, with one ``[x, y]`` per column; which rows
+        have joined.
+    tableaus, residuals, views, slots
+        Stacks of fits, of their residuals and of their views, and each cluster's place in them.
     members, sizes
         The working rows that each cluster has been given.
     frames
@@ -36,7 +41,7 @@ class Tree(NamedTuple):
     counts, levels
         Whole and real numbers, indexed by this module's constants. No split that the search
         has left behind is narrower than ``levels[TARGET]`` or ``levels[UNRESOLVED]``.
-    best
+    best, best_views
         The coefficients that reached ``levels[BEST]``.
     """
 
@@ -45,6 +50,7 @@ class Tree(NamedTuple):
     known: Ints
     tableaus: Floats
     residuals: Floats
+    views: Ints
     slots: Ints
     members: Ints
     sizes: Ints
@@ -52,6 +58,7 @@ class Tree(NamedTuple):
     counts: Ints
     levels: Floats
     best: Floats
+    best_views: Ints
     scratch: Floats
 
 
@@ -118,7 +125,8 @@ def _dual_bound(tableau: Floats, working: Floats) -> float:
 @step
 def _settle(tree: Tree, cluster: int) -> bool:
     """Refit a cluster in its slot, and return whether it is still narrower than the target."""
-    working, rows, target = tree.working, tree.counts[ROWS], tree.levels[TARGET]
+    working = tree.working[tree.views[tree.slots[cluster]]]
+    rows, target = tree.counts[ROWS], tree.levels[TARGET]
     tableau, misses = tree.tableaus[tree.slots[cluster]], tree.residuals[tree.slots[cluster]]
     size, members = len(working), tree.members[cluster]
     point, entering, rates = tableau[size], tree.scratch[1, :size], tree.scratch[2, :size]
@@ -154,7 +162,7 @@ def _scan_all(tree: Tree, width: float) -> bool:
     Return whether the search can go on from this node.
     """
     table, working, counts, levels = tree.table, tree.working, tree.counts, tree.levels
-    (size, n), k, before = table.shape, len(tree.slots), counts[ROWS]
+    (views, size, n), k, before = table.shape, len(tree.slots), counts[ROWS]
     nearest, misses = tree.scratch[0], tree.scratch[1]
     stretch = BLOCK * (n // (6 * BLOCK) + 1)
     for begin in range(0, n, stretch):
@@ -162,7 +170,8 @@ def _scan_all(tree: Tree, width: float) -> bool:
         for first in range(begin, min(begin + stretch, n), BLOCK):
             count = min(BLOCK, n - first)
             for j in range(k):
-                _misses(tree.tableaus[tree.slots[j], size], table, first, first + count, misses)
+                seen = table[tree.views[tree.slots[j]]]
+                _misses(tree.tableaus[tree.slots[j], size], seen, first, first + count, misses)
                 _nearer(nearest, misses, count, j == 0)
             known = tree.known[first:]
             for i in range(np.uint64(count)):
@@ -171,29 +180,44 @@ def _scan_all(tree: Tree, width: float) -> bool:
             if nearest[place] > reach:
                 worst, reach = first + place, nearest[place]
         width = max(width, reach)
-        if reach >= levels[TARGET] and worst >= 0 and counts[ROWS] < working.shape[1]:
-            for j in range(size):
-                working[j, counts[ROWS]] = table[j, worst]
+        if reach >= levels[TARGET] and worst >= 0 and counts[ROWS] < working.shape[2]:
+            for view in range(views):
+                for j in range(size):
+                    working[view, j, counts[ROWS]] = table[view, j, worst]
             tree.known[worst], counts[ROWS] = 1, counts[ROWS] + 1
     counts[WORK] += n * k * (size + 4) // 6
     for slot in range(k + counts[DEPTH]):
-        point = tree.tableaus[slot, size]
-        _misses(point, working, before, counts[ROWS], tree.residuals[slot, before:])
+        point, seen = tree.tableaus[slot, size], working[tree.views[slot]]
+        _misses(point, seen, before, counts[ROWS], tree.residuals[slot, before:])
     if width >= levels[TARGET]:
         if counts[ROWS] == before:
             levels[UNRESOLVED] = 0.0
         return counts[ROWS] > before
     levels[BEST], levels[TARGET] = width, width * (1 - levels[GAP]) - 1e-13
     for j in range(k):
+        tree.best_views[j] = tree.views[tree.slots[j]]
         for i in range(size - 1):
             tree.best[j, i] = tree.tableaus[tree.slots[j], size, i]
     return True
 
 
 @step
+def _insert(frame: Ints, distances: Floats, cluster: int, view: int, miss: float) -> None:
+    """Add a child, and keep the children in the order of their ``distances`` from the row."""
+    place = frame[COUNT]
+    while place > 0 and distances[place - 1] > abs(miss):
+        distances[place] = distances[place - 1]
+        frame[CHILDREN + place] = frame[CHILDREN + place - 1]
+        place -= 1
+    distances[place], frame[CHILDREN + place] = abs(miss), cluster + (view << _VIEW)
+    frame[COUNT] += 1
+
+
+@step
 def _expand(tree: Tree) -> None:
     """Give the current node a row to branch on and its children, nearest cluster first."""
-    counts, k, size, nearest = tree.counts, len(tree.slots), len(tree.working), tree.scratch[0]
+    counts, k, nearest = tree.counts, len(tree.slots), tree.scratch[0]
+    views, size, _ = tree.working.shape
     frame = tree.frames[counts[DEPTH]]
     frame[NEXT] = frame[COUNT] = 0
     while True:
@@ -201,7 +225,9 @@ def _expand(tree: Tree) -> None:
         for j in range(k):
             tableau = tree.tableaus[tree.slots[j]]
             if tableau[size, size - 1] >= limit:  # the target has fallen since it was fitted
-                if _dual_bound(tableau, tree.working) < limit * (1 - 1e-8):
+                if _dual_bound(tableau, tree.working[tree.views[tree.slots[j]]]) < limit * (
+                    1 - 1e-8
+                ):
                     tree.levels[UNRESOLVED] = 0.0
                 return
             _nearer(nearest, tree.residuals[tree.slots[j]], counts[ROWS], j == 0)
@@ -217,17 +243,14 @@ def _expand(tree: Tree) -> None:
         tree.levels[UNRESOLVED] = 0.0
         return
     frame[ROW] = row
-    distances, empty = tree.scratch[1], False
+    distances, slots = tree.scratch[1], tree.slots
     for j in range(k):
-        if tree.sizes[j] == 0 and empty:  # empty clusters are all alike
-            continue
-        empty = empty or tree.sizes[j] == 0
-        place, distance = frame[COUNT], abs(tree.residuals[tree.slots[j], row])
-        while place > 0 and distances[place - 1] > distance:
-            distances[place] = distances[place - 1]
-            frame[CHILDREN + place] = frame[CHILDREN + place - 1]
-            place -= 1
-        distances[place], frame[CHILDREN + place], frame[COUNT] = distance, j, frame[COUNT] + 1
+        if tree.sizes[j] > 0:
+            _insert(frame, distances, j, tree.views[slots[j]], tree.residuals[slots[j], row])
+        else:
+            for view in range(views):
+                _insert(frame, distances, j, view, tree.working[view, size - 1, row])
+            views = 0  # empty clusters are all alike
     if tree.sizes[k] < counts[SPARE]:
         frame[CHILDREN + frame[COUNT]], frame[COUNT] = k, frame[COUNT] + 1
 
@@ -247,7 +270,8 @@ def explore(tree: Tree, work: int) -> bool:
             tree.slots[cluster] = cluster
             reset(tree.tableaus[cluster])
         elif frame[NEXT] < frame[COUNT]:
-            cluster, frame[NEXT] = frame[CHILDREN + frame[NEXT]], frame[NEXT] + 1
+            child, frame[NEXT] = frame[CHILDREN + frame[NEXT]], frame[NEXT] + 1
+            cluster, tree.views[k + counts[DEPTH]] = child & _CLUSTER, child >> _VIEW
             tree.members[cluster, tree.sizes[cluster]] = frame[ROW]
             tree.sizes[cluster] += 1
             if cluster < k:
@@ -262,7 +286,7 @@ def explore(tree: Tree, work: int) -> bool:
         else:
             counts[DEPTH] -= 1
             frame = tree.frames[counts[DEPTH]]
-            cluster = frame[CHILDREN + frame[NEXT] - 1]
+            cluster = frame[CHILDREN + frame[NEXT] - 1] & _CLUSTER
             tree.sizes[cluster] -= 1
             if cluster < k:
                 tree.slots[cluster] = frame[SAVED]
@@ -292,7 +316,8 @@ def pin_rows(tree: Tree, share: float, doubt: float) -> None:
     """
     k, rows, width = len(tree.slots), tree.counts[ROWS], tree.levels[BEST]
     for j in range(k):
-        _misses(tree.best[j], tree.working, 0, rows, tree.residuals[j])
+        tree.views[j] = tree.best_views[j]
+        _misses(tree.best[j], tree.working[tree.views[j]], 0, rows, tree.residuals[j])
     for j in range(k + 1):
         tree.sizes[j] = 0
     for row in range(rows):
@@ -309,7 +334,7 @@ def pin_rows(tree: Tree, share: float, doubt: float) -> None:
             tree.members[cluster, tree.sizes[cluster]] = row
             tree.sizes[cluster] += 1
     tree.counts[DEPTH] = -1
-    tree.counts[WORK] += 6000 + rows * k * (4 + len(tree.working) // 8)
+    tree.counts[WORK] += 6000 + rows * k * (4 + tree.working.shape[1] // 8)
 
 
 @kernel

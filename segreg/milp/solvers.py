@@ -46,6 +46,11 @@ class Settings(NamedTuple):
     options: Mapping[str, Any]
     budget: Budget
 
+    @property
+    def threads(self) -> int:
+        """One without a time limit, since their number decides which of equal fits is found."""
+        return self.budget.threads if self.budget.is_timed else 1
+
 
 @dataclass(frozen=True)
 class Solver:
@@ -218,7 +223,7 @@ def _highs(program: Program, hint: Hint, settings: Settings) -> Answer:
         "mip_rel_gap": settings.gap,
         "mip_abs_gap": 0.0,
         "random_seed": settings.seed,
-        "threads": settings.budget.threads,
+        "threads": settings.threads,
     }
     if program.integer.sum() <= 400:  # these cost more than the whole tree of a small model
         heuristics = ("feasibility_jump", "rins", "rens", "root_reduced_cost")
@@ -345,7 +350,7 @@ def _gurobi(program: Program, hint: Hint, settings: Settings) -> Answer:
         "MIPGap": settings.gap,
         "MIPGapAbs": 0.0,
         "Seed": settings.seed % 2_000_000_000,
-        "Threads": settings.budget.threads,
+        "Threads": settings.threads,
         "FeasibilityTol": 1e-8,
         "IntFeasTol": 1e-9,
     }

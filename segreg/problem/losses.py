@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segreg.kernels.arrays import Floats
+from segreg.kernels.arrays import Bools, Floats
 
 
 class Band(NamedTuple):
@@ -15,6 +15,14 @@ class Band(NamedTuple):
     dropped: int
     size: int
     height: float
+
+
+def nearest(distances: Floats, count: int) -> Bools:
+    """Return which are the ``count`` smallest distances; of equal ones, the first."""
+    level = np.partition(distances, count - 1)[count - 1]
+    kept = distances < level
+    kept[np.flatnonzero(distances == level)[: count - np.count_nonzero(kept)]] = True
+    return kept
 
 
 def split_into_bands(ranks: Floats) -> list[Band]:
@@ -174,7 +182,9 @@ class Loss:
         costs = self.distances(options) ** self.power
         if self.ranks is None:
             return costs
-        ranks, levels = np.maximum(self.ranks, 0), np.sort(self.distances(current)) ** self.power
+        ranks = np.maximum(self.ranks, 0)
+        ends = np.flatnonzero(np.diff(ranks, append=np.inf))  # of the runs of equal weights
+        ranks, levels = ranks[ends], np.sort(self.distances(current))[ends] ** self.power
         totals = np.cumsum(ranks * np.diff(levels, prepend=0.0))
         beyond = ranks[-1] * np.maximum(costs - levels[-1], 0)
         return np.interp(costs, np.append(0.0, levels), np.append(0.0, totals)) + beyond

@@ -93,6 +93,11 @@ class Problem:
         return self.loss.is_squares and self.is_free
 
     @property
+    def has_round_norm(self) -> bool:
+        """Whether distances are in a norm that no short list of directions describes."""
+        return self.norm is not None and self.norm.corners is None
+
+    @property
     def has_plain_clusters(self) -> bool:
         """Whether each row may go to any regime, whatever the others do."""
         return isinstance(self.structure, Clusters) and self.structure.is_plain

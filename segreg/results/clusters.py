@@ -130,10 +130,9 @@ class ClusterResults(ClusterInference):
         return "Clusterwise Regression Results", model
 
     def _measures(self) -> dict[str, str]:
-        single = self._baseline(self._problem, 1)
         return {
             "GCoD, k constants": f"{self.gcod_regimes:.3f}",
-            "Loss at k=1": number(self._outer(single)),
+            "Loss at k=1": number(self._loss_of_one),
         }
 
     def _notes(self) -> list[str]:

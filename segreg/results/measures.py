@@ -204,6 +204,11 @@ class Measures(TubeFacts):
         free = replace(problem, structure=structure, restrictions=None, edits=None)
         return solve_quickly(free, k, self._options).objective
 
+    @cached_property
+    def _loss_of_one(self) -> float:
+        """The loss of one regime, in the user's units."""
+        return self._outer(self._baseline(self._problem, 1))
+
     def _saving(self, baseline: float) -> float:
         """Return the share saved of the constants' loss, which is given at vertical distance."""
         flat = self._problem.factors(np.zeros_like(self._solution.coef))[0]

@@ -86,7 +86,7 @@ class RecurringResults(OrderedResults):
 
     def _measures(self) -> dict[str, str]:
         # Short spells explain much of pure noise, so R-squared would flatter them.
-        single = {"Loss at k=1": number(self._outer(self._baseline(self._problem, 1)))}
+        single = {"Loss at k=1": number(self._loss_of_one)}
         return single | ({"BIC": f"{self.bic:.1f}"} if self._problem.loss.is_squares else {})
 
     def _tables(self, alpha: float) -> dict[str, pd.DataFrame]:

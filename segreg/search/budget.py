@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+from segreg.search.interrupts import listening
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -17,9 +18,6 @@ SECOND = 1.6e9
 """Work is estimated from problem sizes, in nanoseconds of one core; this is a second of two."""
 
 QUIET_SECONDS = 2.0
-
-INTERRUPT: ContextVar[threading.Event | None] = ContextVar("interrupt", default=None)
-"""What stands for Ctrl-C on a worker thread, which the signal itself does not reach."""
 
 
 def wants_bar(progress: bool | None) -> bool:
@@ -33,7 +31,7 @@ class Stopped(Exception):  # noqa: N818
 
 
 class Budget(ExitStack):
-    """What is left for the searches of one call; a context manager that owns their threads.
+    """What is left for the searches of one call; as a context, it owns threads and Ctrl-C.
 
     Without a time limit, only counted work ends a search, so the answer is the same on any
     machine and any number of threads. With one, only the clock does.
@@ -66,7 +64,7 @@ class Budget(ExitStack):
         self.gap, self.threads = gap, threads
         self.cutoff, self.unit = math.inf, unit
         self._stopped: str | None = None
-        self._interrupt = INTERRUPT.get()
+        self._interrupt: threading.Event | None = None
         self._started = time.monotonic()
         self._deadline = self._started + (math.inf if time_limit is None else time_limit)
         self._pool = self.enter_context(ThreadPoolExecutor(threads))  # starts threads on demand
@@ -74,6 +72,10 @@ class Budget(ExitStack):
         self._bar: Any = None
         self._status = ""
         self.trail: list[dict[str, float]] = []
+
+    def __enter__(self) -> Self:
+        self._interrupt = self.enter_context(listening())
+        return self
 
     @property
     def stopped(self) -> str | None:
@@ -95,13 +97,18 @@ class Budget(ExitStack):
         self.show()
 
     @property
+    def is_timed(self) -> bool:
+        """Whether the user set a time limit."""
+        return math.isfinite(self._deadline)
+
+    @property
     def left(self) -> float:
         """The work that may still be spent, or that fits in what is left of the time limit."""
         return min(self.work, self.seconds(math.inf) * SECOND)
 
     def seconds(self, default: float) -> float:
         """Return the time left for a solver, which gets ``default`` in all if there is no limit."""
-        end = self._deadline if math.isfinite(self._deadline) else self._started + default
+        end = self._deadline if self.is_timed else self._started + default
         return 0.0 if self.stopped else max(end - time.monotonic(), 0.0)
 
     def report(self, objective: float, bound: float) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from segreg.kernels.arrays import Floats
-from segreg.problem.losses import ABSOLUTE, SQUARES, Loss
+from segreg.problem.losses import ABSOLUTE, SQUARES, Loss, nearest
 from segreg.problem.problem import Candidate, Problem
 from segreg.search.budget import SECOND, Budget
 from segreg.search.holding import block_bound, holding, holding_work
@@ -191,8 +191,7 @@ def _break_ties(problem: Problem, fit: Fit) -> Fit:
     ranks, (k, q) = problem.loss.ranks, coef.shape
     if ranks is None or k == 1:
         return fit
-    order = np.argsort(np.abs(problem.residuals(labels, coef)), kind="stable")
-    kept = order[: np.flatnonzero(ranks)[-1] + 1]
+    kept = nearest(np.abs(problem.residuals(labels, coef)), np.flatnonzero(ranks)[-1] + 1)
 
     def better(fit: Fit, labels: np.ndarray, coef: Floats) -> Fit:
         new = problem.value(labels, coef)

@@ -129,14 +129,13 @@ class _Proof:
     def _raise_bound(self) -> None:
         """Spend a little on a bound where a proof is hopeless, or all of a time limit."""
         problem, clusters, budget = self._problem, self._clusters, self._budget
-        timed = math.isfinite(budget.seconds(math.inf))
         if self._rows is None and RowTree.can_bound(problem, clusters, self._k):
             self._rows = RowTree(problem, clusters, self._k, budget)
         if (rows := self._rows) is not None:
             while not rows.finished and rows.work < _TRIAL and budget.work > 0:
                 self._round(rows, _LONGEST_ROUND)
             self._bound = max(self._bound, rows.bound_in_parts(min(_BOUNDING, budget.work / 2)))
-        if timed:
+        if budget.is_timed:
             while not self._is_settled and (trees := [t for t in self._trees() if not t.finished]):
                 self._round(_due(trees), _LONGEST_ROUND)
         elif (planes := self._planes) is not None and planes.bound > self._bound / 2:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
+from segreg.problem.losses import nearest
 from segreg.problem.norms import LpNorm, Norm, View
 from segreg.problem.problem import Problem, members
 from segreg.search.budget import Budget
@@ -60,8 +61,7 @@ class Refitter:
             )
             return self._with(simpler).refit(labels, k, start, gap)
         kept, head = loss.head
-        labels = labels.copy()
-        labels[np.argsort(distances, kind="stable")[kept:]] = -1
+        labels = np.where(nearest(distances, kept), labels, -1)
         return self._with(replace(problem, loss=head)).refit(labels, k, start, gap)
 
     def fit(

@@ -1,84 +1,47 @@
-"""The tube kernel's search tree, and the whitened rows that it works on."""
+"""The tube kernel's search tree."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from segreg.kernels import tubes
-from segreg.kernels.arrays import Floats, Ints
-from segreg.problem.problem import Problem
-from segreg.search.least_squares import LeastSquares
+from segreg.kernels.arrays import Ints
+from segreg.search.clouds import Cloud, Tubes
 
 _MOST_WORKING_ROWS = 6000
 _DEEPEST = 1500
-
-
-class Tubes(NamedTuple):
-    """The coefficients of k tubes, in a ``Cloud``'s units, and their width on all rows."""
-
-    width: float
-    coef: Floats
-
-
-class Cloud:
-    """A problem's rows with orthonormal regressors, and y as its residual from one plane."""
-
-    def __init__(self, problem: Problem) -> None:
-        fit = LeastSquares.of(problem.x, problem.y, problem.weights)
-        self._centre, self._root = fit.coef, fit.root * math.sqrt(len(problem.y))
-        residuals = problem.y - problem.x @ fit.coef
-        self.scale = float(np.abs(residuals).max()) or 1.0
-        self.table = np.ascontiguousarray(
-            np.vstack([self._root.T @ problem.x.T, residuals / self.scale])
-        )
-        self.outliers = problem.loss.outliers or 0
-
-    def distances(self, coef: Floats) -> Floats:
-        """Return each row's distance from the nearest plane."""
-        return np.abs(self.table[-1] - coef @ self.table[:-1]).min(axis=0)
-
-    def measure(self, coef: Floats) -> Tubes:
-        """Return planes with the width that they need."""
-        rank = -1 - self.outliers
-        return Tubes(float(np.partition(self.distances(coef), rank)[rank]), coef)
-
-    def inward(self, coef: Floats) -> Floats:
-        """Return a problem's coefficients in these units."""
-        return np.linalg.lstsq(self._root, (coef - self._centre).T, rcond=None)[0].T / self.scale
-
-    def outward(self, coef: Floats) -> Floats:
-        """Return coefficients in the problem's units."""
-        return self._centre + self.scale * coef @ self._root.T
 
 
 class TubeTree:
     """One resumable search for tubes narrower than its best."""
 
     def __init__(self, cloud: Cloud, k: int, seed: int) -> None:
-        self._cloud, (size, n) = cloud, cloud.table.shape
+        self._cloud, (views, size, n) = cloud, cloud.tables.shape
         rows = min(n, _MOST_WORKING_ROWS + 2 * cloud.outliers)
         depth = min(n + 2, _DEEPEST, 100 + 10 * k * size + cloud.outliers)
         self.state = tubes.Tree(
-            table=cloud.table,
-            working=np.zeros((size, rows)),
+            table=cloud.tables,
+            working=np.zeros((views, size, rows)),
             known=np.zeros(n, np.int64),
             tableaus=np.zeros((k + depth, size + 3, size)),
             residuals=np.zeros((k + depth, rows)),
+            views=np.zeros(k + depth, np.int64),
             slots=np.zeros(k, np.int64),
             members=np.zeros((k + 1, rows + depth), np.int64),
             sizes=np.zeros(k + 1, np.int64),
-            frames=np.zeros((depth, tubes.CHILDREN + k + 1), np.int64),
+            frames=np.zeros((depth, tubes.CHILDREN + k + views), np.int64),
             counts=np.array([0, -1, 0, cloud.outliers, seed], np.int64),
             levels=np.array([math.inf, math.inf, math.inf, 0.0, 0.5]),
             best=np.zeros((k, size - 1)),
-            scratch=np.zeros((3, max(rows, tubes.BLOCK, size, k))),
+            best_views=np.zeros(k, np.int64),
+            scratch=np.zeros((3, max(rows, tubes.BLOCK, size, k + views))),
         )
 
     @property
     def best(self) -> Tubes:
         """The narrowest tubes that it has been given or has found."""
-        return Tubes(float(self.state.levels[tubes.BEST]), self.state.best.copy())
+        coef = self._cloud.out_of_views(self.state.best, self.state.best_views)
+        return Tubes(float(self.state.levels[tubes.BEST]), coef)
 
     @property
     def work(self) -> int:
@@ -100,10 +63,10 @@ class TubeTree:
     def restart(self, start: Tubes, rows: int, gap: float) -> None:
         """Begin a new tree from some tubes, with the ``rows`` farthest from them at hand."""
         state, distances = self.state, self._cloud.distances(start.coef)
-        count = min(rows + self._cloud.outliers, state.working.shape[1])
+        count = min(rows + self._cloud.outliers, state.working.shape[2])
         chosen: Ints = np.sort(np.argpartition(distances, -count)[-count:])
         state.known[:], state.sizes[:] = 0, 0
-        state.known[chosen], state.working[:, :count] = 1, state.table[:, chosen]
+        state.known[chosen], state.working[..., :count] = 1, state.table[..., chosen]
         state.counts[[tubes.ROWS, tubes.DEPTH]] = count, -1
         state.counts[tubes.WORK] += 100_000 + len(distances) * (8 + start.coef.size // 2)
         state.levels[[tubes.TARGET, tubes.BEST, tubes.UNRESOLVED, tubes.GAP]] = *[math.inf] * 3, gap
@@ -129,7 +92,8 @@ class TubeTree:
     def offer(self, found: Tubes) -> None:
         """Take tubes as the ones to beat, if they are the best yet."""
         if found.width < self.state.levels[tubes.BEST]:
-            self.state.levels[tubes.BEST], self.state.best[:] = found
+            self.state.levels[tubes.BEST] = found.width
+            self.state.best[:], self.state.best_views[:] = self._cloud.into_views(found.coef)
             self.aim(found.width * (1 - self.state.levels[tubes.GAP]) - 1e-13)
 
     def aim(self, target: float) -> None:

@@ -16,14 +16,17 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.problem.losses import SQUARES
 from segreg.problem.problem import Candidate, Problem
 from segreg.search.budget import SECOND, Budget
+from segreg.search.clouds import Cloud, NormCloud, Tubes
 from segreg.search.least_squares import LeastSquares
 from segreg.search.local import LocalSearch
 from segreg.search.refit import Refitter
-from segreg.search.tube_tree import Cloud, Tubes, TubeTree
+from segreg.search.tube_tree import TubeTree
 
 _GAP = 5e-7
 _FIRST_ROUND, _LONGEST_ROUND, _TRIAL = 4e6, 0.04 * SECOND, 0.6 * SECOND
+_SETUP = 60  # for each number in a view
 _RUNG = 0.1
+_MOST_CHOICES = 1e6
 _NODES, _PATIENCE = 300, 60
 
 Job = Callable[[], object]
@@ -131,6 +134,7 @@ class _Walker:
             self._home = self.best
         coef, draw = self._home.coef.copy(), rng.random()
         noise = rng.normal(size=coef.shape) * self._home.width / math.sqrt(max(coef.shape[1], 1))
+        noise *= self._cloud.factors(coef)[:, None]
         if draw < 0.15:  # all planes anew
             coef = coef.mean(axis=0) + 2 * noise
         elif draw < 0.5 and self._k > 1:  # one plane splits off another
@@ -144,23 +148,49 @@ class _Walker:
         return self._cloud.measure(coef)
 
 
-def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Candidate:
-    """Return the narrowest ``k`` tubes that the budget finds, with a bound."""
-    cloud, loss = Cloud(problem), problem.loss
+class _Stall:
+    """Tells when a search has long gained nothing. Small problems show that sooner."""
+
+    def __init__(self, problem: Problem, k: int, budget: Budget) -> None:
+        n, q = problem.x.shape
+        self._budget, self._begun, self._gained = budget, budget.work, budget.work
+        self._patience = SECOND * max(k * q / 6, 1) ** 2 * max(n / 300, 1)
+        self._state = (math.inf, 0.0)
+        # Outliers make the last branches the largest, so the tree's progress then flatters it.
+        self._daunting = math.comb((problem.loss.outliers or 0) + k * q, k * q) > _MOST_CHOICES
+
+    def ends(self, width: float, prover: _Prover) -> bool:
+        """Take note of where the search stands. Under a time limit, only the clock ends it."""
+        budget, bound = self._budget, prover.bound
+        if width < self._state[0] * (1 - 1e-4) or bound > self._state[1]:
+            self._state, self._gained = (width, bound), budget.work
+        idle, busy = self._gained - budget.work, self._begun - self._gained
+        hopeless = prover.hopeful is False or self._daunting
+        return hopeless and not budget.is_timed and idle > max(self._patience, 2 * busy)
+
+
+def narrowest_tubes(
+    problem: Problem, k: int, budget: Budget, seed: int, known: Floats | None = None
+) -> Candidate:
+    """Return the narrowest ``k`` tubes that the budget finds, with a bound.
+
+    A norm must have corners. The search also starts from ``known`` coefficients.
+    """
+    cloud, loss = (Cloud if problem.norm is None else NormCloud)(problem), problem.loss
+    budget.work -= _SETUP * cloud.tables.size * (problem.norm is not None)
     starts = _parallel_starts(problem, cloud, k)
+    starts += [] if known is None else [cloud.measure(cloud.inward(known))]
     blind_rounds = 1 * (k * problem.x.shape[1] < 10)  # a small tree ends before a start pays off
-    if blind_rounds == 0:
-        starts.append(_least_squares_start(problem, cloud, k, budget, seed))
     best, gap = _narrowest(*starts), max(budget.gap, _GAP) / loss.power
-    cutoff = loss.width_of(budget.cutoff) / cloud.scale * (1 + 1e-7)
+    cutoff = loss.width_of(budget.cutoff) / cloud.unit * (1 + 1e-7)
     prover, walkers = _Prover(cloud, k, best, gap, cutoff), list[_Walker]()
-    work, rounds = _FIRST_ROUND, 0
+    work, rounds, stall = _FIRST_ROUND, 0, _Stall(problem, k, budget)
     with budget.stoppable():
         while (
             budget.work > 0
             and prover.bound < min(best.width * (1 - gap), cutoff) * (1 - 9e-8) - 2e-13
         ):
-            if rounds == blind_rounds == 1:
+            if rounds == blind_rounds:
                 starts.append(_least_squares_start(problem, cloud, k, budget, seed))
                 best = _narrowest(*starts, best)
             if rounds == blind_rounds + 1:
@@ -179,11 +209,13 @@ def narrowest_tubes(problem: Problem, k: int, budget: Budget, seed: int) -> Cand
             if provers:
                 best = prover.review(best, budget.left)
             budget.report(
-                *(loss.of_width(each * cloud.scale) for each in (best.width, prover.bound))
+                *(loss.of_width(each * cloud.unit) for each in (best.width, prover.bound))
             )
+            if stall.ends(best.width, prover):
+                break
             work, rounds = min(1.3 * work, _LONGEST_ROUND), rounds + 1
-    labels, coef = _tighten(problem, cloud.outward(best.coef))
-    return Candidate(labels, coef, loss.of_width(prover.bound * cloud.scale))
+    labels, coef = tighten(problem, cloud.outward(best.coef))
+    return Candidate(labels, coef, loss.of_width(prover.bound * cloud.unit))
 
 
 def _parallel_starts(problem: Problem, cloud: Cloud, k: int) -> list[Tubes]:
@@ -191,7 +223,7 @@ def _parallel_starts(problem: Problem, cloud: Cloud, k: int) -> list[Tubes]:
     stride = len(problem.y) // 2000 + 1
     x = problem.x[::stride]
     level = LeastSquares.of(x, np.ones(len(x)), np.ones(len(x))).coef
-    pooled, starts = cloud.outward(np.zeros(len(cloud.table) - 1)), []
+    pooled, starts = cloud.centre, []
     for plane in (0 * pooled, pooled):
         misses = problem.y - problem.x @ plane
         heights = _centres(np.sort(np.append(misses[::stride], (misses.min(), misses.max()))), k)
@@ -222,12 +254,12 @@ def _least_squares_start(
     n, q = problem.x.shape
     rows = np.random.default_rng(seed).choice(n, min(n, 200 + 15 * k * q), replace=False)
     x, y, weights = problem.x[rows], problem.y[rows], problem.weights[rows]
-    sample = replace(problem, x=x, y=y, weights=weights, loss=SQUARES)
+    sample = replace(problem, x=x, y=y, weights=weights, loss=SQUARES, norm=None)
     coef = LocalSearch(sample, k, budget, seed).run(0.2 * SECOND, k * (k - 1)).coef
     return cloud.measure(cloud.inward(coef))
 
 
-def _tighten(problem: Problem, coef: Floats) -> tuple[Ints, Floats]:
+def tighten(problem: Problem, coef: Floats) -> tuple[Ints, Floats]:
     """Give rows their nearest tube, and make each tube as narrow as its own rows allow."""
     refitter, labels = Refitter(problem, Budget(math.inf)), np.zeros(0, np.int64)
     for _ in range(1 + min(8, 20_000 // len(problem.y))):

@@ -11,6 +11,7 @@ from segreg.problem.problem import Problem
 from segreg.problem.spells import Spells
 from segreg.problem.structures import Clusters, Segments
 from segreg.search.budget import SECOND
+from segreg.search.clouds import has_room
 from segreg.search.linear import is_plain_quantile
 from segreg.search.refinement import Refinement
 from segreg.solve import starts
@@ -105,12 +106,26 @@ def _is_convex(problem: Problem) -> bool:
     return problem.edits is None and problem.norm is None and problem.loss.is_convex
 
 
+def _has_plain_tubes(problem: Problem, k: int) -> bool:
+    """Return whether the tree on tubes takes a problem; a norm needs a copy of it per view."""
+    free = problem.restrictions is None and problem.edits is None
+    if not (free and problem.has_plain_clusters and problem.loss.outliers is not None):
+        return False
+    if (norm := problem.norm) is None:
+        return True
+    cube = 2 ** len(norm.scales)  # a round ball starts from half as many, and needs room for cuts
+    return has_room(problem, cube if norm.corners is None else len(norm.corners))
+
+
+def _has_few_outliers(problem: Problem, k: int) -> bool:
+    return (problem.loss.outliers or 0) <= _MOST_OUTLIERS
+
+
 def _has_tubes(problem: Problem, k: int) -> bool:
     if isinstance(problem.structure, Clusters) and problem.structure.groups is not None:
         return False
-    if problem.norm is not None and problem.norm.corners is None:
-        return False
-    return problem.loss.outliers is not None and not (problem.edits and problem.edits.is_whole)
+    whole = problem.edits is not None and problem.edits.is_whole
+    return problem.loss.outliers is not None and not (whole or problem.has_round_norm)
 
 
 METHODS = (
@@ -164,12 +179,10 @@ METHODS = (
     ),
     Method(
         "native",
-        lambda problem, k: (
-            problem.has_plain_clusters and problem.is_free and problem.loss.outliers is not None
-        ),
+        _has_plain_tubes,
         starts.each(starts.tubes),
         10 * SECOND,
-        suits=lambda problem, k: (problem.loss.outliers or 0) <= _MOST_OUTLIERS,
+        suits=_has_few_outliers,
     ),
     Method(
         "native",

@@ -86,7 +86,10 @@ def solve_quickly(problem: Problem, k: int, options: Options) -> Solution:
     quick = Options(
         method, seed=options.seed, threads=options.threads, progress=False, effort=effort
     )
-    return solve(problem, k, quick).solution
+    outcome = solve(problem, k, quick)
+    if outcome.stopped:
+        raise KeyboardInterrupt  # the search caught Ctrl-C, but its fit would falsify the statistic
+    return outcome.solution
 
 
 def _unrestricted(run: Run, k: int) -> Candidate | None:

@@ -116,9 +116,11 @@ def ranked_segments(problem: Problem, k: int, options: Options, budget: Budget) 
 
 def tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
     """Search for the narrowest clusters."""
+    from segreg.search.round_tubes import narrowest_round_tubes
     from segreg.search.tubes import narrowest_tubes
 
-    return narrowest_tubes(problem, k, budget, options.seed)
+    narrowest = narrowest_round_tubes if problem.has_round_norm else narrowest_tubes
+    return narrowest(problem, k, budget, options.seed)
 
 
 def clusters(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
