@@ -27,7 +27,7 @@ from segreg.results.panels import PanelResults
 from segreg.results.recurring import RecurringResults
 from segreg.results.segments import SegmentResults
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "OWA",

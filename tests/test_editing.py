@@ -169,7 +169,7 @@ def test_ctrl_c_stops_a_solver_and_keeps_the_fit(solver, monkeypatch):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("segreg.milp.solvers.wait", interrupt)
+    monkeypatch.setattr("segreg.milp.solvers.calls.wait", interrupt)
     df, formula = series(100, size=0)
     res = segreg.fit(df, formula, 3, structure="clusters", loss="absolute", solver=solver)
     assert res.status == "feasible"
@@ -187,7 +187,7 @@ def test_a_missing_solver_and_a_wrong_option(df, solver, monkeypatch):
 
 
 def test_other_solvers_go_through_linopy(df, monkeypatch):
-    monkeypatch.setattr("segreg.milp.solvers._DIRECT", {})
+    monkeypatch.setattr("segreg.milp.solvers.named._DIRECT", {})
     options = {"output_flag": False, "mip_rel_gap": 0}
     res = segreg.fit(
         df, "y ~ x", 2, loss="max", solver="highs", solver_options=options, method="milp"

@@ -52,6 +52,13 @@ def test_dates_give_a_date_axis(nile, index):
         assert isinstance(ax.xaxis.get_major_formatter(), dates.ConciseDateFormatter)
 
 
+def test_the_lines_of_a_continuous_fit_meet_between_the_rows():
+    df = pd.DataFrame({"x": np.arange(12.0)}).assign(y=lambda d: abs(d.x - 5.4))
+    ax = segreg.fit(df, "y ~ x", 2, structure="continuous", along="x").plot()
+    ends = [line[[0, -1]] for line in drawn(ax, "-")]
+    np.testing.assert_allclose(ends, [[(0, 5.4), (5.4, 0)], [(5.4, 0), (11, 5.6)]], atol=1e-9)
+
+
 def test_tubes_hold_their_rows_and_ring_the_support():
     df = pd.DataFrame(np.random.default_rng(3).normal(size=(40, 3)), columns=["a", "b", "y"])
     res = segreg.fit(df, "y ~ a + b", 2, structure="clusters", loss="max")

@@ -9,7 +9,7 @@ import pandas as pd
 from segreg.api.continuous import check_bounds, check_request, shared_terms
 from segreg.api.panels import with_effects
 from segreg.api.statement import Statement, numeric
-from segreg.data.axis import date_columns
+from segreg.data.clock import date_columns
 from segreg.data.continuous import read_continuous, with_axis_term
 from segreg.data.dataset import Grid
 from segreg.data.design import Design, build_design

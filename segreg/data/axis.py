@@ -9,13 +9,11 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from segreg.data.dates import MONTHS, is_time, like, read_codes, read_dates, unit_of
-from segreg.data.lagged import is_lagged
 from segreg.data.table import lookup, names, row_label
 from segreg.errors import DataError, OptionError
 from segreg.kernels.arrays import Ints
 
 _CALENDAR = ("year", "quarter", "month", "week", "day", "hour")
-_TIME_NAMES = ("year", "date", "time", "timestamp", "period", "t")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +68,7 @@ class Axis:
             return self.place(frame.index, "The index")
         index, wanted = frame.index, self.source or tuple(self.labels.names)
         if isinstance(self.labels, pd.MultiIndex) and not self.source:
-            wanted = tuple(wanted[i] for i in _time_levels(self.labels) or ())
+            wanted = tuple(wanted[i] for i in time_levels(self.labels) or ())
         if not self.source and index.names == self.labels.names != [None]:
             return self.place(index, "The index")
         named = None not in wanted and set(map(str, wanted)) <= set(names(frame))
@@ -94,7 +92,7 @@ class Axis:
             labels = pd.CategoricalIndex(labels.where(labels.isin(self.labels.categories)))
             labels = labels.set_categories(self.labels.categories, ordered=True)
         if isinstance(labels, pd.MultiIndex) and labels.nlevels == self.labels.nlevels:
-            if len(set(self.labels.names)) == 1 and _time_levels(self.labels) == [0, 1]:
+            if len(set(self.labels.names)) == 1 and time_levels(self.labels) == [0, 1]:
                 labels = labels.set_names(["year", unit_of(self.values).removesuffix("s")])
             elif set(labels.names) != set(self.labels.names):
                 labels = labels.set_names(self.labels.names)
@@ -128,7 +126,7 @@ class Axis:
             raise DataError(f"{name} cannot be placed, as the data's index repeats its labels.")
         found = self.labels.get_indexer(labels)
         numbers = np.where(found >= 0, self.keys[found], np.nan)
-        if _is_row_numbers(self.labels) and is_integer_dtype(labels.dtype):
+        if is_row_numbers(self.labels) and is_integer_dtype(labels.dtype):
             beyond = labels.to_numpy() - self.labels.max()
             numbers = np.where(beyond > 0, self.keys.max() + beyond, numbers)
             if self.labels.is_monotonic_increasing:  # a row that the fit dropped
@@ -175,102 +173,13 @@ def read_panel_axis(
     return _index_axis(index, strict=strict)
 
 
-def read_clock(
-    frame: pd.DataFrame, axis: Axis, regressors: set[str], entity: tuple[Hashable, ...] = ()
-) -> Axis | None:
-    """Return the order of time, which lags and serial correlation follow, if it is clear.
-
-    It differs from ``axis`` when regimes follow a threshold variable. Where some columns or
-    levels name an ``entity``, dates may repeat.
-    """
-    if not axis.source or is_time(axis.values):
-        return axis
-    index = read_panel_axis(frame, entity, strict=False)
-    if is_time(index.values):
-        return index
-    if axis.source[0] in frame.index.names or axis.name.lower() == "year":
-        return axis
-    dated = _dated_axes(frame, repeats=bool(entity))
-    only = dated[0] if len(dated) == 1 else None
-    if only is not None and is_time(only.values):
-        return only
-    # Without real dates, a name must do. An index may only number customers or samples.
-    for each in (index, axis, only):
-        if each is not None and _is_called_time(each):
-            return each
-    if entity and axis.name not in regressors and _is_even(axis.values.unique()):
-        return axis
-    if not index.given:
-        return index
-    if _is_even(axis.values.unique() if entity else axis.values):
-        return axis
-    if entity:  # the rows as given would run from one entity into the next
-        return None if dated or axis.name in regressors else axis
-    if dated or (_is_row_numbers(frame.index) and not frame.index.is_monotonic_increasing):
-        return None  # there is a time, or the table was sorted out of it
-    if is_lagged(axis.values, frame):
-        return index
-    values = axis.values.dropna()
-    if axis.name in regressors:  # a table sorted by its threshold has lost the order of time
-        return None if values.is_monotonic_increasing or values.is_monotonic_decreasing else index
-    return axis if values.is_unique and values.is_monotonic_increasing else None
-
-
-def _is_called_time(axis: Axis) -> bool:
-    return not axis.given and any(str(name).lower() in _TIME_NAMES for name in axis.labels.names)
-
-
-def _dated_axes(frame: pd.DataFrame, *, repeats: bool) -> list[Axis | None]:
-    """Return the columns of dates, with None for an unreadable one, or else those that count."""
-    dated: list[Axis | None] = []
-    counting: list[Axis | None] = []
-    for name in date_columns(frame):
-        try:
-            axis = read_axis(frame, name)
-        except DataError:
-            dated.append(None)
-            continue
-        if is_time(axis.values):
-            dated.append(axis)
-        elif _is_even(axis.values.unique() if repeats else axis.values):
-            counting.append(axis)
-    return dated or counting
-
-
-def entities(frame: pd.DataFrame, clock: Axis) -> pd.Index | None:
-    """Return the index levels besides time, which say whose row each is."""
-    index = frame.index
-    if not isinstance(index, pd.MultiIndex) or clock.given:
-        return None
-    timed = _time_levels(index) or []
-    others = [i for i in range(index.nlevels) if i not in timed]
-    others = [i for i in others if index.names[i] not in clock.source]
-    levels = [index.get_level_values(i) for i in others]
-    if not timed and len(levels) > 1 and len(clock.values) == len(index):
-        levels = [level for level in levels if not _numbers_dates(level, clock)] or levels
-    return pd.MultiIndex.from_arrays(levels) if levels else None
-
-
-def _numbers_dates(level: pd.Index, clock: Axis) -> bool:
-    """Return whether a level only numbers a panel's dates, as a Dataset's dimension may."""
-    codes, distinct = pd.factorize(level)
-    repeats = level.name is not None and 1 < len(distinct) < len(level)
-    return repeats and np.array_equal(codes, pd.factorize(clock.values)[0])
-
-
-def _is_even(numbers: pd.Index) -> bool:
-    """Return whether numbers are distinct and mostly one even step apart."""
-    values = numbers.dropna()
-    gaps = np.diff(np.sort(values.to_numpy()))
-    return bool(values.is_unique and len(gaps) and np.isclose(gaps, gaps.min()).mean() > 0.5)
-
-
 def _labels(frame: pd.DataFrame, source: tuple[Hashable, ...]) -> pd.Index:
     columns = [pd.Index(lookup(frame, name, "along"), name=name) for name in source]
     return columns[0] if len(columns) == 1 else pd.MultiIndex.from_arrays(columns)
 
 
-def _is_row_numbers(index: pd.Index) -> bool:
+def is_row_numbers(index: pd.Index) -> bool:
+    """Return whether an index only numbers its rows."""
     return index.name is None and is_integer_dtype(index.dtype)
 
 
@@ -281,9 +190,9 @@ def _is_ranked(labels: pd.Index) -> bool:
 def _index_axis(index: pd.Index, *, strict: bool = True) -> Axis:
     given = Axis((), index, pd.RangeIndex(len(index)), given=True)
     if not isinstance(index, pd.MultiIndex):
-        values = None if _is_row_numbers(index) else _sortable(index, "The index")
+        values = None if is_row_numbers(index) else _sortable(index, "The index")
         return given if values is None else Axis((), index, values)
-    levels = _time_levels(index)
+    levels = time_levels(index)
     if levels is None:
         if strict:
             raise DataError(
@@ -301,7 +210,7 @@ def _index_axis(index: pd.Index, *, strict: bool = True) -> Axis:
     return Axis(tuple(labels.names), labels, values)
 
 
-def _time_levels(index: pd.MultiIndex) -> list[int] | None:
+def time_levels(index: pd.MultiIndex) -> list[int] | None:
     """Return the levels that tell the time: none if all are names, None if that is unclear."""
     ordered = {i: _sortable(level, "The index") for i, level in enumerate(index.levels)}
     dated = [i for i, values in ordered.items() if values is not None and is_time(values)]
@@ -378,10 +287,3 @@ def _sortable(labels: pd.Index, name: str, *, codes: bool = True) -> pd.Index | 
         raise DataError(f"{name} holds an infinite value. Drop that row, or make it NaN.")
     dates = read_codes(pd.Index(values)) if codes else None
     return pd.Index(values) if dates is None else dates
-
-
-def date_columns(frame: pd.DataFrame) -> list[str]:
-    """Return the columns whose type or name suggests that they hold the time."""
-    kinds = (dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype) for dtype in frame.dtypes)
-    columns = zip(map(str, frame.columns), kinds, strict=True)
-    return [name for name, timed in columns if timed or name.lower() in _TIME_NAMES]

@@ -15,15 +15,8 @@ import pandas as pd
 from formulaic.utils.code import sanitize_variable_names
 from pandas.api.types import is_numeric_dtype
 
-from segreg.data.axis import (
-    _TIME_NAMES,
-    Axis,
-    _is_row_numbers,
-    date_columns,
-    entities,
-    read_axis,
-    read_clock,
-)
+from segreg.data.axis import Axis, is_row_numbers, read_axis
+from segreg.data.clock import TIME_NAMES, date_columns, entities, read_clock
 from segreg.data.dates import is_time
 from segreg.data.design import read_weights
 from segreg.data.encoder import TREND, learn
@@ -209,9 +202,9 @@ def _is_plain(column: pd.Series) -> bool:
 def _is_read_alike(axis: Axis) -> bool:
     """Return whether some of these labels would mean the same as they do among all."""
     labels = axis.labels
-    if is_time(labels) or _is_row_numbers(labels):
+    if is_time(labels) or is_row_numbers(labels):
         return True
-    named = not axis.source or axis.name.lower() in _TIME_NAMES
+    named = not axis.source or axis.name.lower() in TIME_NAMES
     small = is_numeric_dtype(labels.dtype) and not (labels > _LOWEST_DATE_CODE).any()
     return named and small
 
@@ -226,7 +219,7 @@ def _follows_time(frame: pd.DataFrame, formula: Formula, along: object) -> bool:
         return False
     if not axis.source or is_time(axis.values):
         return True
-    own = _is_row_numbers(frame.index) or list(frame.index.names) == list(axis.source)
+    own = is_row_numbers(frame.index) or list(frame.index.names) == list(axis.source)
     return own and set(date_columns(frame)) <= set(map(str, axis.source))
 
 
@@ -236,7 +229,7 @@ def _encode(chunk: Chunk, formula: Formula, along: object, weights: Hashable) ->
     if not _follows_time(chunk.series(0), formula, along):
         return None
     axis = read_axis(frame, along)
-    if axis.given and not _is_row_numbers(frame.index):
+    if axis.given and not is_row_numbers(frame.index):
         return None  # what is only names in one series may be dates in another
     clock = Axis((), pd.Index(chunk.positions), pd.Index(chunk.positions)) if axis.given else axis
     rows, keys = np.flatnonzero(clock.values.notna()), clock.keys

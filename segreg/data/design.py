@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from segreg.data.axis import Axis, date_columns, entities, read_axis, read_clock, read_panel_axis
+from segreg.data.axis import Axis, read_axis, read_panel_axis
+from segreg.data.clock import date_columns, entities, read_clock
 from segreg.data.columns import read_numbers
 from segreg.data.dataset import Grid
 from segreg.data.encoder import Encoder, learn
-from segreg.data.formula import read_formula, take_out_entity
+from segreg.data.formula import Formula, read_formula, take_out_entity
 from segreg.data.groups import Groups, read_groups
 from segreg.data.scaling import Scaling
 from segreg.data.table import lookup, row_label
@@ -145,17 +146,7 @@ def build_design(
         numeric = [name for name in entity if is_numeric_dtype(lookup(frame, name, "group"))]
         formula = take_out_entity(formula, set(map(str, entity)), set(map(str, numeric)))
     clock = read_clock(frame, axis, formula.regressors, entity)
-    if clock is None:
-        rows = np.arange(len(frame))
-    else:
-        rows = np.flatnonzero(clock.values.notna())
-        rows = rows[np.argsort(clock.keys[rows], kind="stable")]
-    owners = None
-    if clock is not None and formula.looks_back:
-        owners = entities(frame, clock)
-        if groups is not None and _names_entities(owners, clock, rows, ordered=ordered):
-            rows = rows[groups.codes[rows] >= 0]
-            owners = _with_groups(frame, owners, entity)
+    rows, owners = _in_time(frame, clock, groups, formula, ordered=ordered)
     encoder, encoded = learn(frame, formula, clock, rows, usable, owners)
     x, y, rows = encoded.x, encoded.y, encoded.rows
     if len(rows) == 0 or not row_weights[rows].any():
@@ -163,12 +154,7 @@ def build_design(
 
     keys = axis.keys[rows]
     if not (keys[1:] > keys[:-1]).all():
-        # Rows with one value on the axis follow their content, not the input's order.
-        content = x @ np.sqrt(np.arange(2.0, x.shape[1] + 2))
-        whose = [groups.codes[rows]] if groups is not None and ordered else []
-        order = np.lexsort((*whose, keys))
-        if not (whose and (np.diff(keys[order]).astype(bool) | np.diff(whose[0][order])).all()):
-            order = np.lexsort((content, y, *whose, keys))
+        order = _sorting(keys, x, y, groups.codes[rows] if groups is not None and ordered else None)
         x, y, rows = x[order], y[order], rows[order]
     scaling = Scaling.of(x, y, encoder.groups())
     scales = [*scaling.x_scale, scaling.y_scale]
@@ -192,6 +178,39 @@ def build_design(
         timed=clock is not None,
         groups=None if groups is None else groups.take(rows),
     )
+
+
+def _in_time(
+    frame: pd.DataFrame,
+    clock: Axis | None,
+    groups: Groups | None,
+    formula: Formula,
+    *,
+    ordered: bool,
+) -> tuple[Ints, pd.Index | None]:
+    """Return the dated rows in time order and, where lags need it, whose past each row is."""
+    if clock is None:
+        return np.arange(len(frame)), None
+    rows = np.flatnonzero(clock.values.notna())
+    rows = rows[np.argsort(clock.keys[rows], kind="stable")]
+    if not formula.looks_back:
+        return rows, None
+    owners = entities(frame, clock)
+    if groups is not None and _names_entities(owners, clock, rows, ordered=ordered):
+        return rows[groups.codes[rows] >= 0], _with_groups(frame, owners, groups.source)
+    return rows, owners
+
+
+def _sorting(keys: np.ndarray, x: Floats, y: Floats, owners: Ints | None) -> Ints:
+    """Return the order by key. Ties follow their owner and content, not the input's order."""
+    whose = [] if owners is None else [owners]
+    order = np.lexsort((*whose, keys))
+    tied = np.diff(keys[order]) == 0
+    if owners is not None:
+        tied &= np.diff(owners[order]) == 0
+    if not tied.any():
+        return order
+    return np.lexsort((x @ np.sqrt(np.arange(2.0, x.shape[1] + 2)), y, *whose, keys))
 
 
 def _check_panel(frame: pd.DataFrame, axis: Axis, entity: tuple[Hashable, ...]) -> None:

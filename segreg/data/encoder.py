@@ -12,7 +12,8 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from segreg.data.axis import Axis, entities
+from segreg.data.axis import Axis
+from segreg.data.clock import entities
 from segreg.data.columns import Column, check_finite
 from segreg.data.dates import Calendar, elapsed, is_time, unit_of
 from segreg.data.formula import Formula

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from segreg.data.axis import date_columns
+from segreg.data.clock import date_columns
 from segreg.data.dataset import as_dataset, check_names, flatten, is_xarray, select
 from segreg.data.design import Design
 from segreg.data.formula import read_formula

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from segreg.data.axis import date_columns
+from segreg.data.clock import date_columns
 from segreg.data.dataset import as_dataset, flatten, is_xarray, product, unnamed
 from segreg.data.formula import read_formula
 from segreg.data.groups import read_groups

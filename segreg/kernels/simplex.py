@@ -11,7 +11,7 @@ numbers. Prices are the multipliers with a tiny offset, so that no pivot is ever
 from segreg.kernels.arrays import Floats
 from segreg.kernels.jit import kernel, step
 
-POINT, PRICES, BASIS = -3, -2, -1
+POINT, BASIS = -3, -1
 OPTIMAL, INFEASIBLE, UNFINISHED = 0, 1, 2
 _SMALLEST_PIVOT = 1e-9
 

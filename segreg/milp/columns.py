@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 from segreg.errors import OptionError
 from segreg.milp.pairs import BranchAndPrice
 from segreg.problem.problem import Candidate, Problem
-from segreg.problem.structures import Clusters
 from segreg.search.budget import SECOND, Budget
 from segreg.search.local import LocalSearch
 
 if TYPE_CHECKING:
-    from segreg.milp.solvers import Solver
+    from segreg.milp.solvers.named import Solver
 
 MOST_UNITS = 500
 MOST_ROWS = 5_000
@@ -26,7 +25,7 @@ def too_large(problem: Problem, *, native: bool) -> str | None:
     views = 1 if problem.norm is None else len(problem.norm.faceted[0])
     sizes = [
         (n, MOST_ROWS, "rows"),
-        (int(_clusters(problem).units(n).max()) + 1, MOST_UNITS, "rows or groups to assign"),
+        (int(problem.clusters.units(n).max()) + 1, MOST_UNITS, "rows or groups to assign"),
         (n * len(loss.bands), MOST_RANKED, "rows times steps in the rank weights"),
     ]
     if native and n <= MOST_ROWS:
@@ -53,15 +52,9 @@ def generate_columns(
     if limit := too_large(problem, native=solver is None):
         other = "" if too_large(problem, native=False) else ", or name a solver to price with"
         raise OptionError(f"method='column_generation' takes {limit}. Use method='auto'{other}.")
-    clusters = _clusters(problem)
+    clusters = problem.clusters
     if k > (units := int(clusters.units(len(problem.y)).max()) + 1):
         raise OptionError(f"k={k} clusters need {k} groups, but there are {units}. Use k<={units}.")
     search = LocalSearch(problem, k, budget, seed)
     start = search.run(min(budget.work / 8, 0.3 * SECOND), 5 * k)
     return BranchAndPrice(problem, clusters, search, start, budget, seed, solver, seconds).run()
-
-
-def _clusters(problem: Problem) -> Clusters:
-    if not isinstance(problem.structure, Clusters):
-        raise TypeError("The regimes of this problem are not clusters.")
-    return problem.structure

@@ -29,10 +29,10 @@ def check_model_size(problem: Problem, k: int) -> None:
     remedy = "method='heuristic' has no such limit, but takes constraints on coef only."
     if problem.loss.outliers is not None:
         remedy = "method='row_generation' builds only the rows that matter."
-    if problem.norm is not None and problem.norm.corners is None and not problem.loss.is_monotone:
+    if problem.has_round_norm and not problem.loss.is_monotone:
         raise OptionError(
             f"No polytope brackets the loss {problem.loss.name}, which has negative weights, at "
-            f"the distance {problem.norm.ball}. Use method='heuristic', or distance='l1'."
+            f"the distance {problem.measure.ball}. Use method='heuristic', or distance='l1'."
         )
     check_size(n * (k * (q + 2) + 3 * len(bands)), binaries, remedy)
 

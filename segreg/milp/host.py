@@ -6,7 +6,7 @@ import numpy as np
 
 from segreg.errors import SolverError
 from segreg.milp.master import binding_box, loss_bound
-from segreg.milp.solvers import reported_bound
+from segreg.milp.solvers.named import reported_bound
 from segreg.milp.surface import Surface
 from segreg.milp.writer import labels_of
 from segreg.problem.problem import Candidate, Problem, Solution

@@ -93,15 +93,7 @@ def load(model: linopy.Model, ledger: Ledger, stretch: float) -> Loaded:
     expand, shift = _eliminate(rows, defining, defined)
     rows = rows[~np.isin(np.arange(len(rows.low)), defining)]
     rows += Rows.plain(entries(1, defined, width), lower[defined], upper[defined])
-    for variables, written_low, written_high in ledger.boxed:  # a user's bound must not widen
-        kept = columns[variables] >= 0
-        found, low, high = columns[variables][kept], written_low[kept], written_high[kept]
-        rows += Rows.plain(
-            entries(1, found, width),
-            np.where(lower[found] == low, -np.inf, lower[found]),
-            np.where(upper[found] == high, np.inf, upper[found]),
-        )
-        lower[found], upper[found] = low, high
+    rows = _restore_box(rows, ledger, columns, lower, upper)
     rows = rows[np.isfinite(rows.low) | np.isfinite(rows.high)]
     lower[defined] = upper[defined] = 0.0
     moved = rows.matrix @ shift
@@ -168,6 +160,20 @@ def _switch(rows: Rows, ledger: Ledger, row_of: Ints, columns: Ints) -> Rows:
     moved = np.bincount(table.row[own], table.data[own], len(on)) * on
     matrix = sparse.csr_array((table.data[~own], (table.row[~own], table.col[~own])), table.shape)
     return Rows(matrix, rows.low - moved, rows.high - moved, switch, on)
+
+
+def _restore_box(rows: Rows, ledger: Ledger, columns: Ints, lower: Floats, upper: Floats) -> Rows:
+    """Put segreg's own box back in ``lower`` and ``upper``; a user's bound becomes a row."""
+    for variables, written_low, written_high in ledger.boxed:  # only the box may widen
+        kept = columns[variables] >= 0
+        found, low, high = columns[variables][kept], written_low[kept], written_high[kept]
+        rows += Rows.plain(
+            entries(1, found, len(lower)),
+            np.where(lower[found] == low, -np.inf, lower[found]),
+            np.where(upper[found] == high, np.inf, upper[found]),
+        )
+        lower[found], upper[found] = low, high
+    return rows
 
 
 def _eliminate(rows: Rows, defining: Ints, defined: Ints) -> tuple[Any, Floats]:

@@ -12,7 +12,9 @@ from segreg.milp.box import allowed_radius
 from segreg.milp.formulation import Formulation
 from segreg.milp.loading import load
 from segreg.milp.program import Program, Rows
-from segreg.milp.solvers import Hint, Solver, add_highs_rows, load_highs, run_highs
+from segreg.milp.solvers.calls import Hint
+from segreg.milp.solvers.highs import add_highs_rows, load_highs, run_highs
+from segreg.milp.solvers.named import Solver
 from segreg.milp.writer import labels_of
 from segreg.problem.problem import Box, Problem
 from segreg.search.budget import Budget

@@ -12,7 +12,7 @@ from segreg.kernels.arrays import Floats, Ints
 from segreg.milp.box import choose_box
 from segreg.milp.formulation import Formulation, check_model_size
 from segreg.milp.master import Found, Master, binding_box
-from segreg.milp.solvers import Solver
+from segreg.milp.solvers.named import Solver
 from segreg.milp.surface import Surface
 from segreg.milp.writer import Writer
 from segreg.problem.problem import Box, Candidate, Problem, members

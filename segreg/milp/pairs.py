@@ -24,7 +24,7 @@ from segreg.search.refit import EXACT, Refitter
 
 if TYPE_CHECKING:
     from segreg.milp.pricing import SolverPricer
-    from segreg.milp.solvers import Solver
+    from segreg.milp.solvers.named import Solver
 
 _GAP = 8e-7
 _SMOOTHING = 0.6

@@ -15,7 +15,7 @@ from segreg.milp.loading import load
 from segreg.milp.master import binding_box
 from segreg.milp.planes import Hyperplanes, Slopes
 from segreg.milp.program import Program, Rows, entries
-from segreg.milp.solvers import Solver
+from segreg.milp.solvers.named import Solver
 from segreg.milp.writer import Writer, labels_of
 from segreg.problem.problem import Problem
 from segreg.search.budget import Budget

@@ -5,7 +5,6 @@ import html
 import io
 import re
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -17,6 +16,10 @@ from segreg.report import latex
 WIDTH = 78
 SIDE_BY_SIDE = 5
 """The most regimes in one table."""
+
+_SIDES = {"l": "left", "r": "right"}
+_TABLE_STYLE = "border-collapse: collapse; border-bottom: 1px solid; margin-bottom: 1em"
+_CAPTION_STYLE = "caption-side: top; text-align: left; white-space: nowrap"
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,22 @@ class Section:
     title: str | None = None
     rule: int | None = None
 
-    def table(self, escape: Callable[[str], str] = str) -> SimpleTable:
-        """Return the section as a statsmodels table."""
-        return SimpleTable(
-            [[escape(cell) for cell in row] for row in self.rows],
-            headers=self.header and [escape(cell) for cell in self.header],
-            title=self.title and escape(self.title),
-        )
+    def markup(self) -> str:
+        """Return the section as an HTML table that needs no style sheet."""
+
+        def row(cells: list[str], tag: str, *, ruled: bool) -> str:
+            rule = "; border-top: 1px solid" * ruled
+            styles = (f"text-align: {_SIDES[side]}; padding: 2px 8px{rule}" for side in self.align)
+            pairs = zip(styles, map(html.escape, cells), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="{a}">{b}</{tag}>' for a, b in pairs) + "</tr>"
+
+        lines = [f'<table class="simpletable" style="{_TABLE_STYLE}">']
+        if self.title:
+            lines.append(f'<caption style="{_CAPTION_STYLE}">{html.escape(self.title)}</caption>')
+        if self.header:
+            lines.append(row(self.header, "th", ruled=True))
+        lines += [row(each, "td", ruled=i in (0, self.rule)) for i, each in enumerate(self.rows)]
+        return "\n".join([*lines, "</table>"])
 
     def lines(self) -> list[str]:
         """Return the section as plain text, wrapping its widest columns if it must."""
@@ -72,7 +84,7 @@ class Document(Summary):  # type: ignore[misc]
     def __init__(self, title: str, sections: list[Section], notes: list[str]) -> None:
         super().__init__()
         self._title, self._sections = title, sections
-        self.tables = [section.table() for section in sections]
+        self.tables = [SimpleTable(each.rows, each.header, title=each.title) for each in sections]
         self.add_extra_txt(notes)
 
     def __repr__(self) -> str:
@@ -93,7 +105,7 @@ class Document(Summary):  # type: ignore[misc]
 
     def as_html(self) -> str:
         """Return HTML tables."""
-        tables = [section.table(html.escape).as_html() for section in self._sections]
+        tables = [section.markup() for section in self._sections]
         notes = [f"<p>{html.escape(note)}</p>" for note in self._notes]
         title = f"<p><strong>{html.escape(self._title)}</strong></p>"
         opening = '<div class="tex2jax_ignore mathjax_ignore">'  # or notebooks typeset $ to $

@@ -50,9 +50,7 @@ def tabulars(
     spacing = r"\extracolsep{\fill}" if wide else ""
     top = [rf"\begin{{{kind}}}{width}{{@{{{spacing}}}{align}@{{}}}}"]
     if title:
-        top.append(
-            rf"\multicolumn{{{len(align)}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{escape(title)}}} \\"
-        )
+        top.insert(0, rf"\parbox{{\linewidth}}{{\strut {escape(title)}}}\par\nopagebreak")
     top += [r"\toprule", *([_row(header), r"\midrule"] if header else [])]
     return [
         "\n".join([*top, *lines[i : i + _ROWS_ON_A_PAGE], r"\bottomrule", rf"\end{{{kind}}}"])

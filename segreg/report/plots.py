@@ -42,9 +42,18 @@ class Tubes(NamedTuple):
 
 
 def draw_fit(
-    ax: Axes | None, points: Points, fitted: Floats, tubes: Tubes | None, *, ordered: bool
+    ax: Axes | None,
+    points: Points,
+    fitted: Floats,
+    tubes: Tubes | None,
+    knots: pd.Index | None,
+    *,
+    ordered: bool,
 ) -> Axes:
-    """Draw the rows and each regime's fit; the fits of rows with one x are averaged."""
+    """Draw the rows and each regime's fit; the fits of rows with one x are averaged.
+
+    With ``knots``, each line goes on beyond its rows to meet the next.
+    """
     ax, x = _scatter(ax, points, legend=not ordered)
     for j, rows in _regimes(points.labels):
         rows = rows[np.argsort(x[rows], kind="stable")]
@@ -54,7 +63,12 @@ def draw_fit(
         lines = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if ordered else [rows]
         for spell in lines:
             along, low, high = _envelope(x[spell], fitted[spell])
-            ax.plot(along.repeat(2), np.ravel([low, high], "F"), color=_colour(j), lw=1.6)
+            line = along.repeat(2), np.ravel([low, high], "F")
+            if knots is not None:
+                line = _extended(
+                    *line, np.concatenate([along[:1], _numbers(knots), along[-1:]])[j:]
+                )
+            ax.plot(*line, color=_colour(j), lw=1.6)
             if tubes is not None:
                 width = tubes.widths[j]
                 ax.fill_between(
@@ -68,11 +82,12 @@ def draw_fit(
 
 
 def draw_breaks(ax: Axes, breaks: pd.Index, intervals: tuple[pd.Index, pd.Index] | None) -> Axes:
-    """Mark breaks, and shade their intervals."""
+    """Mark breaks, with their intervals as bars along the foot; neighbours' may overlap."""
     for each in _numbers(breaks):
         ax.axvline(each, color=_GREY, lw=0.8, ls="--")
-    for lower, upper in zip(*map(_numbers, intervals or ()), strict=True):
-        ax.axvspan(lower, upper, color=_GREY, alpha=0.15, lw=0, zorder=0)
+    for j, (lower, upper) in enumerate(zip(*map(_numbers, intervals or ()), strict=True)):
+        foot = 0.01 + 0.025 * (j % 2)
+        ax.axvspan(lower, upper, foot, foot + 0.015, color=_GREY, alpha=0.7, lw=0)
     return ax
 
 
@@ -155,7 +170,8 @@ def _frame(ax: Axes | None, x: str, y: str, *, dated: bool = False, whole: bool 
     ax.set_ylabel(y, parse_math=False)
     if dated:
         ax.xaxis_date()
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     elif whole:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     return ax
@@ -195,6 +211,13 @@ def _thinned(x: Floats, y: Floats) -> Ints:
     rows = np.random.default_rng(0).permutation(rows)  # each cell's last row would make stripes
     chosen[_bins(x[rows], _CELLS) * _CELLS + _bins(y[rows], _CELLS)] = rows
     return chosen[chosen >= 0]
+
+
+def _extended(x: Floats, y: Floats, ends: Floats) -> tuple[Floats, Floats]:
+    """Return a line that runs on at its mean slope, to the first two of ``ends``."""
+    slope = (y[-1] - y[0]) / (np.ptp(x) or np.inf)
+    before, after = y[[0, -1]] + slope * (ends[:2] - x[[0, -1]])
+    return np.concatenate([ends[:1], x, ends[1:2]]), np.concatenate([[before], y, [after]])
 
 
 def _envelope(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from segreg.errors import OptionError, one_of
 from segreg.kernels.arrays import Floats
+from segreg.problem.continuous import Continuous
 from segreg.problem.structures import Clusters
 from segreg.results.measures import Measures
 
@@ -15,12 +16,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+_NO_MARKS = pd.Index([], float), None
+
+
 class Figures(Measures):
     """The part of a result that draws. Each figure takes ``ax`` and returns the axes it drew on."""
 
     def _marks(self) -> tuple[pd.Index, tuple[pd.Index, pd.Index] | None]:
         """Return the breaks as values on the axis, and the ends of their intervals if known."""
-        return pd.Index([], float), None
+        return _NO_MARKS
 
     def _scores(self) -> pd.Series | None:
         """Return what the rule that chose k made of each k, if one did."""
@@ -56,8 +60,11 @@ class Figures(Measures):
             widths = self._widths("plot")[0] * self._problem.factors(coef) * design.scaling.y_scale
             tubes = plots.Tubes(widths, self._supporting)
         points = plots.Points(along, design.scaling.outer_y(y), labels, (name, response))
-        ax = plots.draw_fit(ax, points, design.scaling.outer_y(fitted), tubes, ordered=ordered)
-        return plots.draw_breaks(ax, *self._marks()) if ordered else ax
+        breaks, intervals = self._marks() if ordered else _NO_MARKS
+        knots = breaks if ordered and isinstance(self._problem.structure, Continuous) else None
+        fitted = design.scaling.outer_y(fitted)
+        ax = plots.draw_fit(ax, points, fitted, tubes, knots, ordered=ordered)
+        return plots.draw_breaks(ax, breaks, intervals)
 
     def plot_residuals(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the residuals along the order of the regimes or, for clusters, the fitted values."""

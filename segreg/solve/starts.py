@@ -13,7 +13,7 @@ from segreg.solve.options import Options
 
 if TYPE_CHECKING:
     from segreg.milp.methods import Attempt
-    from segreg.milp.solvers import Solver
+    from segreg.milp.solvers.named import Solver
 
 SOLVER_SECONDS = 60.0
 """The time that a solver gets if the user asked for one, or edited the model, and set no limit."""
@@ -175,7 +175,7 @@ def columns(problem: Problem, k: int, options: Options, budget: Budget) -> Candi
 
 
 def _solver(options: Options) -> "Solver":
-    from segreg.milp.solvers import Solver
+    from segreg.milp.solvers.named import Solver
 
     return Solver(options.solver or "highs", options.solver_options or {}, options.seed)
 
