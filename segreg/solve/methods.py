@@ -246,12 +246,12 @@ METHODS = (
 """Best first."""
 
 
-_NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
+NAMES = ("auto", *dict.fromkeys(method.name for method in METHODS))
 
 
 def choose_method(problem: Problem, k: int, options: Options) -> Method:
     """Return the first method that the options allow and that takes the problem."""
-    one_of("method", options.method, _NAMES)
+    one_of("method", options.method, NAMES)
     wants_solver, able = options.wants_solver, []
     for method in (each for each in METHODS if each.accepts(problem, k)):
         able.append(method)
