@@ -50,6 +50,17 @@ def test_the_score_of_clusters_gains_nothing_from_noise(features):
     assert cross_val_score(pipeline, features, noise, cv=3).mean() < 0.05
 
 
+@pytest.mark.parametrize("kind", [segreg.SegmentRegressor, segreg.ClusterRegressor])
+def test_a_feature_that_a_regime_does_not_identify_counts_as_zero(kind):
+    t = np.arange(24)
+    x = np.column_stack([np.sin(t), (t < 8) & (t % 2 == 0), np.ones(24)])
+    y = np.where(t < 12, 1 + 3 * x[:, 1], 20 + 2 * x[:, 0])
+    model = kind(k=2).fit(x, y)
+    assert model.results_.coef.isna().any(axis=None)
+    np.testing.assert_allclose(model.predict_regimes(x)[t, model.labels_], y)
+    assert np.isfinite(model.score(x, y))
+
+
 def test_segments_refuse_clusters_of_which_none_is_the_last():
     x = np.arange(10.0)[:, None]
     with pytest.raises(segreg.OptionError, match="ClusterRegressor"):

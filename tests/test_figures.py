@@ -52,6 +52,20 @@ def test_dates_give_a_date_axis(nile, index):
         assert isinstance(ax.xaxis.get_major_formatter(), dates.ConciseDateFormatter)
 
 
+def test_durations_and_categories_name_their_ticks(nile):
+    def ticks(ax):
+        return {each.get_text(): each.get_position()[0] for each in ax.get_xticklabels()}
+
+    timed = nile.set_axis(pd.to_timedelta(range(100), unit="s").rename("run"))
+    ax = segreg.fit(timed, "flow ~ 1", 2).plot()
+    assert ax.get_xlabel() == "run (seconds)"
+    assert drawn(ax, "--")[0][0, 0] == pytest.approx(ticks(ax)["30"] * 28 / 30)
+    ranked = nile.assign(era=pd.cut(nile.index, [0, 1880, 1898, 1930, 2000], labels=list("dcba")))
+    res = segreg.fit(ranked, "flow ~ 1", 2, along="era")
+    ax = res.plot()
+    assert drawn(ax, "--")[0][0, 0] == ticks(ax)["b"] == ticks(res.plot_f_path())["b"]
+
+
 def test_the_lines_of_a_continuous_fit_meet_between_the_rows():
     df = pd.DataFrame({"x": np.arange(12.0)}).assign(y=lambda d: abs(d.x - 5.4))
     ax = segreg.fit(df, "y ~ x", 2, structure="continuous", along="x").plot()

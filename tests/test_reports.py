@@ -81,6 +81,34 @@ def test_latex_stays_on_the_page_and_takes_greek_and_line_breaks(tmp_path):
     assert "Overfull" not in typeset(reports, tmp_path)
 
 
+@needs_latex
+def test_wide_tables_wrap_between_words_or_are_divided(tmp_path):
+    hours = pd.date_range("2020-03-28", periods=90, freq="h", tz="Europe/Paris")
+    names = ["household_disposable_income", "real_interest_rate", "y"]
+    df = pd.DataFrame(np.random.default_rng(1).normal(size=(90, 3)), hours, names)
+    fits = {"least squares": segreg.fit(df, f"y ~ {names[0]} * {names[1]}", 5)}
+    fits["absolute"] = segreg.fit(df, "y ~ 1", 2, loss="absolute")
+    reports = [segreg.compare(fits), fits["least squares"].table(), fits["least squares"].summary()]
+    assert "Overfull" not in typeset(reports, tmp_path)
+    assert {"Observations", "2020-03-28", "00:00:00+01:00"} <= set(reports[0].as_text().split())
+
+
+def test_a_page_break_leaves_an_estimate_with_its_error(nile):
+    res = segreg.fit(nile.assign(one=1.0, m=nile.index % 24), "flow ~ one + C(m)", 1)
+    first, second = res.table().as_latex().split(r"\bottomrule")[:2]
+    assert first.splitlines()[-1].startswith(" & (")
+    assert "C(m)" in second
+
+
+def test_compare_says_why_a_number_is_missing(nile):
+    fits = [
+        segreg.fit(nile.assign(one=1.0), "flow ~ one", 1, loss=each) for each in ("max", "squares")
+    ]
+    notes = segreg.compare(fits).extra_txt
+    assert "(1), (2): Not identified" in notes
+    assert "(1): No standard errors" in notes
+
+
 def test_long_names_wrap_in_text(nile):
     name = "a very long name " * 6 + "indeed"
     res = segreg.fit(nile.assign(**{name: np.sin(nile.index)}), f"flow ~ `{name}`", 2)

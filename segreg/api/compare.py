@@ -1,5 +1,6 @@
 """``compare``: several fits in one table."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -38,4 +39,9 @@ def compare(fits: Iterable[Results] | Mapping[str, Results], *, stars: bool = Tr
     if not named or not all(isinstance(each, Results) for each in named.values()):
         raise OptionError("compare takes a list or a dict of the results of segreg.fit.")
     columns = [each._columns(str(name)) for name, each in named.items()]
-    return side_by_side("Comparison of Fits", columns, [], stars=stars)
+    about = defaultdict(list)
+    for name, each in named.items():
+        for note in each._table_notes():
+            about[note].append(str(name))
+    notes = [f"{', '.join(names)}: {note}" for note, names in about.items()]
+    return side_by_side("Comparison of Fits", columns, notes, stars=stars)

@@ -1,5 +1,6 @@
 """scikit-learn estimators. They need the extra ``sklearn``."""
 
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -24,21 +25,30 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803
         """Split the rows and fit each regime."""
         x, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, dtype=float)
-        frame = pd.DataFrame(x).add_prefix("x").assign(y=np.asarray(y, float))
+        frame = _frame(x).assign(y=np.asarray(y, float))
         self.results_ = fit(frame, "y ~ " + " + ".join(frame.columns[:-1]), **self._arguments())
         coef = self.results_.coef.to_numpy()
-        self.intercept_, self.coef_ = coef[:, 0], coef[:, 1:]
+        # As in scikit-learn's own models, a feature that a regime does not identify still predicts.
+        self.intercept_, self.coef_ = coef[:, 0], np.nan_to_num(coef[:, 1:])
         self.labels_ = self.results_.labels.to_numpy()
         return self
 
-    def _frame(self, features: ArrayLike) -> pd.DataFrame:
-        check_is_fitted(self)
-        return pd.DataFrame(validate_data(self, features, reset=False, dtype=float)).add_prefix("x")
+    def predict(self, X: ArrayLike) -> Floats:  # noqa: N803
+        """Return each row's value under the regime that it falls in, or the clusters' mean."""
+        shares = self._shares(self._read(X))
+        return np.asarray((shares * self.predict_regimes(X)).sum(axis=1))
 
     def predict_regimes(self, X: ArrayLike) -> Floats:  # noqa: N803
         """Return what each regime predicts, with shape (rows, k)."""
-        frame = self._frame(X)
-        return np.asarray(self.results_.predict_regimes(frame))
+        return self._read(X) @ self.coef_.T + self.intercept_
+
+    def _read(self, features: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, features, reset=False, dtype=float))
+
+    @abstractmethod
+    def _shares(self, x: Floats) -> Floats:
+        """Return the share that each regime has in each row."""
 
 
 class SegmentRegressor(_Regressor):
@@ -92,10 +102,8 @@ class SegmentRegressor(_Regressor):
         along = f"x{features.index(self.along) % self.n_features_in_}"
         return {**super()._arguments(), "along": along}
 
-    def predict(self, X: ArrayLike) -> Floats:  # noqa: N803
-        """Return each row's value under the regime that it falls in."""
-        frame = self._frame(X)
-        return np.asarray(self.results_.predict(frame, -1 if self.along is None else None))
+    def _shares(self, x: Floats) -> Floats:
+        return self.results_._routed(_frame(x), -1 if self.along is None else None)[2]
 
 
 class ClusterRegressor(_Regressor):
@@ -140,7 +148,9 @@ class ClusterRegressor(_Regressor):
     def _arguments(self) -> dict[str, Any]:
         return {**super()._arguments(), "structure": "clusters"}
 
-    def predict(self, X: ArrayLike) -> Floats:  # noqa: N803
-        """Return the mean of the clusters' values, weighted by their shares of the rows."""
-        frame = self._frame(X)
-        return np.asarray(self.results_.predict(frame))
+    def _shares(self, x: Floats) -> Floats:
+        return self.results_._routed(_frame(x), None)[2]
+
+
+def _frame(x: Floats) -> pd.DataFrame:
+    return pd.DataFrame(x).add_prefix("x")

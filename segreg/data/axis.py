@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
-from segreg.data.dates import MONTHS, is_time, like, read_codes, read_dates, unit_of
+from segreg.data.calendar import unit_of
+from segreg.data.dates import MONTHS, is_time, like, read_codes, read_dates
 from segreg.data.table import lookup, names, row_label
 from segreg.errors import DataError, OptionError
 from segreg.kernels.arrays import Ints
@@ -44,6 +45,11 @@ class Axis:
             return "rows as given"
         parts = [str(each) for each in self.source or self.labels.names if each is not None]
         return ", ".join(parts) or "index"
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the values are only the codes of ordered categories."""
+        return _is_ranked(self.labels) and not is_time(self.values)
 
     @property
     def keys(self) -> np.ndarray:
@@ -88,7 +94,7 @@ class Axis:
         """Return labels, such as break dates, as values that compare with this axis's."""
         if self.given:
             return self._row_numbers(labels, name)
-        if _is_ranked(self.labels) and not is_time(self.values):
+        if self.is_ranked:
             labels = pd.CategoricalIndex(labels.where(labels.isin(self.labels.categories)))
             labels = labels.set_categories(self.labels.categories, ordered=True)
         if isinstance(labels, pd.MultiIndex) and labels.nlevels == self.labels.nlevels:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
 
-from segreg.data.dates import elapsed, like, read_dates, unit_of
+from segreg.data.calendar import elapsed, unit_of
+from segreg.data.dates import like, read_dates
 from segreg.data.table import row_label
 from segreg.errors import DataError
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from segreg.data.dates import elapsed, is_time
+from segreg.data.calendar import elapsed
+from segreg.data.dates import is_time
 from segreg.data.design import Design, build_design
 from segreg.data.encoder import TREND
 from segreg.data.segments import MinSize, check_capacity, default_rows, free_segments, read_min_size

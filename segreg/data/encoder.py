@@ -13,9 +13,10 @@ from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from segreg.data.axis import Axis
+from segreg.data.calendar import Calendar, elapsed, unit_of
 from segreg.data.clock import entities
 from segreg.data.columns import Column, check_finite
-from segreg.data.dates import Calendar, elapsed, is_time, unit_of
+from segreg.data.dates import is_time
 from segreg.data.formula import Formula
 from segreg.data.table import lookup, names, row_label
 from segreg.data.transforms import Timeline

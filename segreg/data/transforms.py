@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, stateful_transform
 
-from segreg.data.dates import Calendar
+from segreg.data.calendar import Calendar
 from segreg.data.formula import Use
 from segreg.errors import DataError
 

@@ -8,11 +8,12 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from segreg.inference.covariance import DEFAULT, Estimator, Spread
-from segreg.inference.regimes import Regime, split_regimes
+from segreg.inference.regimes import Regime
 from segreg.inference.sample import whiten
+from segreg.inference.shared import joint_regime
 from segreg.kernels.arrays import Bools, Floats, Ints
 from segreg.problem.continuous import Continuous
-from segreg.problem.problem import Candidate, Problem, Solution
+from segreg.problem.problem import Problem, Solution
 from segreg.search.knot_fits import CurveFitter, curve_span
 
 _EVEN_STEPS = 8
@@ -172,8 +173,4 @@ class Kinks:
             held = np.abs(fixed).max(axis=0) > 1e-13  # the other unknowns stay as they are
             moves = span[:, held] @ linalg.null_space(fixed[:, held], 1e-13)
             span = np.column_stack([moves, span[:, ~held]])
-        x = np.empty((len(problem.y), span.shape[1]))
-        for rows, block in zip(solution.members(), span.reshape(k, q, -1), strict=True):
-            x[rows] = problem.x[rows] @ block
-        one = replace(solution, claim=Candidate(0 * solution.labels, np.zeros((1, x.shape[1])), 0))
-        return span, split_regimes(replace(problem, x=x), one, self.times)[0]
+        return span, joint_regime(problem, solution, self.times, span)

@@ -10,7 +10,7 @@ import numpy as np
 
 from segreg.kernels.arrays import Floats, Ints
 from segreg.kernels.jit import kernel, step
-from segreg.kernels.squares import COLLINEAR
+from segreg.kernels.squares import rotation
 
 
 class Rows(NamedTuple):
@@ -52,12 +52,7 @@ def _absorb(rows: Rows, unit: int, factors: Factors) -> None:
         weight = 1.0
         for i in range(q):
             value = rest[i]
-            total = factor[i, i] + weight * value * value
-            if total <= COLLINEAR * COLLINEAR * lengths[i] + 1e-120:
-                keep, take = 1.0, 0.0
-            else:
-                keep, take = factor[i, i] / total, weight * value / total
-                factor[i, i] = total
+            factor[i, i], keep, take = rotation(factor[i, i], lengths[i], weight, value)
             weight *= keep
             for j in range(np.uint64(i + 1), q):
                 old, new = factor[i, j], rest[j]

@@ -5,77 +5,12 @@ import html
 import io
 import re
 import textwrap
-from dataclasses import dataclass
-from itertools import zip_longest
 
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
 from segreg.report import latex
-
-WIDTH = 78
-SIDE_BY_SIDE = 5
-"""The most regimes in one table."""
-
-_SIDES = {"l": "left", "r": "right"}
-_TABLE_STYLE = "border-collapse: collapse; border-bottom: 1px solid; margin-bottom: 1em"
-_CAPTION_STYLE = "caption-side: top; text-align: left; white-space: nowrap"
-
-
-@dataclass(frozen=True)
-class Section:
-    """One table of a summary; ``align`` has an "l" or "r" for each column.
-
-    A line is drawn above the row ``rule``, in the formats that have lines.
-    """
-
-    rows: list[list[str]]
-    align: str
-    header: list[str] | None = None
-    title: str | None = None
-    rule: int | None = None
-
-    def markup(self) -> str:
-        """Return the section as an HTML table that needs no style sheet."""
-
-        def row(cells: list[str], tag: str, *, ruled: bool) -> str:
-            rule = "; border-top: 1px solid" * ruled
-            styles = (f"text-align: {_SIDES[side]}; padding: 2px 8px{rule}" for side in self.align)
-            pairs = zip(styles, map(html.escape, cells), strict=True)
-            return "<tr>" + "".join(f'<{tag} style="{a}">{b}</{tag}>' for a, b in pairs) + "</tr>"
-
-        lines = [f'<table class="simpletable" style="{_TABLE_STYLE}">']
-        if self.title:
-            lines.append(f'<caption style="{_CAPTION_STYLE}">{html.escape(self.title)}</caption>')
-        if self.header:
-            lines.append(row(self.header, "th", ruled=True))
-        lines += [row(each, "td", ruled=i in (0, self.rule)) for i, each in enumerate(self.rows)]
-        return "\n".join([*lines, "</table>"])
-
-    def lines(self) -> list[str]:
-        """Return the section as plain text, wrapping its widest columns if it must."""
-        rows = [self.header, *self.rows] if self.header else self.rows
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        room = WIDTH - 2 * (len(widths) - 1)
-        while sum(widths) > room:
-            widths[widths.index(max(widths))] -= 1
-        growing = [i for i, side in enumerate(self.align) if side == "r"] or [0]
-        for _ in range(room - sum(widths)):  # even columns line up from table to table
-            widths[min(growing, key=widths.__getitem__)] += 1
-        lines = []
-        for row in rows:
-            if self.rule is not None and row is self.rows[self.rule]:
-                lines.append("-" * WIDTH)
-            parts = map(_wrap, row, widths)
-            for line in zip_longest(*parts, fillvalue=""):
-                cells = zip(line, widths, self.align, strict=True)
-                padded = (
-                    text.ljust(n) if side == "l" else text.rjust(n) for text, n, side in cells
-                )
-                lines.append("  ".join(padded).rstrip())
-            if row is self.header:
-                lines.append("-" * WIDTH)
-        return [*_wrap(self.title, WIDTH), *lines] if self.title else lines
+from segreg.report.section import WIDTH, Section
 
 
 class Document(Summary):  # type: ignore[misc]
@@ -113,11 +48,9 @@ class Document(Summary):  # type: ignore[misc]
 
     def as_latex(self) -> str:
         """Return LaTeX tables, which need the booktabs package."""
-        wide, parts = len(self._sections) > 1, [rf"\textbf{{{latex.escape(self._title)}}}"]
-        for each in self._sections:
-            parts += latex.tabulars(
-                each.rows, each.align, each.header, each.title, each.rule, wide=wide
-            )
+        wide = len(self._sections) > 1 or not self._sections[0].is_narrow
+        parts = [rf"\textbf{{{latex.escape(self._title)}}}"]
+        parts += [part for each in self._sections for part in latex.tabulars(each, wide=wide)]
         narrow = r"\small\setlength{\tabcolsep}{3pt}" * wide
         lines = [rf"\begin{{center}}{narrow}", "\n\n\\medskip\n".join(parts), r"\end{center}"]
         notes = (rf"{{\footnotesize\noindent {latex.escape(note)}\par}}" for note in self._notes)
@@ -144,10 +77,6 @@ class Document(Summary):  # type: ignore[misc]
         output = io.StringIO()
         csv.writer(output, lineterminator="\n").writerows(map(_inert, row) for row in rows)
         return output.getvalue()
-
-
-def _wrap(text: str, width: int) -> list[str]:
-    return [text] if len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
 
 
 def _markdown(text: str) -> str:

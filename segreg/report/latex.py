@@ -2,6 +2,8 @@
 
 import re
 
+from segreg.report.section import PAGE_WIDTH, Section, wrapped
+
 _GREEK = dict(
     zip(
         "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ",
@@ -19,7 +21,9 @@ _ESCAPES = str.maketrans(
         **{char: "{" + char + "}" for char in "[]*"},  # these could pass for options of \\
         **{char: f"$\\{name}$" for char, name in (_GREEK | _SYMBOLS).items()},
         **{char: f"$_{digit}$" for digit, char in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+        **{char: f"$^{digit}$" for digit, char in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
         "−": "$-$",
+        "′": "$'$",
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",
         "`": r"\textasciigrave{}",
@@ -27,7 +31,7 @@ _ESCAPES = str.maketrans(
     }
 )
 _NUMBER = re.compile(r"(-?)([\d.]+(?:e[+-]\d+)?)(\**)")
-_ROWS_ON_A_PAGE = 40
+_LINES_ON_A_PAGE = 40
 
 
 def escape(text: str) -> str:
@@ -35,31 +39,26 @@ def escape(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", " ".join(text.split()).translate(_ESCAPES))
 
 
-def tabulars(
-    rows: list[list[str]],
-    align: str,
-    header: list[str] | None,
-    title: str | None,
-    rule: int | None,
-    *,
-    wide: bool,
-) -> list[str]:
+def tabulars(section: Section, *, wide: bool) -> list[str]:
     """Return a table in parts that each fit a page. A ``wide`` one is stretched to the margins."""
-    lines = [r"\midrule " * (i == rule) + _row(row) for i, row in enumerate(rows)]
+    widths = section.widths(PAGE_WIDTH)
+
+    def lines(row: list[str]) -> list[str]:
+        return [" & ".join(map(_cell, line)) + r" \\" for line in wrapped(row, widths)]
+
     kind, width = ("tabular*", r"{\linewidth}") if wide else ("tabular", "")
     spacing = r"\extracolsep{\fill}" if wide else ""
-    top = [rf"\begin{{{kind}}}{width}{{@{{{spacing}}}{align}@{{}}}}"]
-    if title:
-        top.insert(0, rf"\parbox{{\linewidth}}{{\strut {escape(title)}}}\par\nopagebreak")
-    top += [r"\toprule", *([_row(header), r"\midrule"] if header else [])]
-    return [
-        "\n".join([*top, *lines[i : i + _ROWS_ON_A_PAGE], r"\bottomrule", rf"\end{{{kind}}}"])
-        for i in range(0, len(lines), _ROWS_ON_A_PAGE)
-    ]
-
-
-def _row(cells: list[str]) -> str:
-    return " & ".join(map(_cell, cells)) + r" \\"
+    top = [rf"\begin{{{kind}}}{width}{{@{{{spacing}}}{section.align}@{{}}}}", r"\toprule"]
+    if section.title:
+        top.insert(0, rf"\parbox{{\linewidth}}{{\strut {escape(section.title)}}}\par\nopagebreak")
+    if section.header:
+        top += [*lines(section.header), r"\midrule"]
+    pages: list[list[str]] = [[]]
+    for i, row in enumerate(section.rows):
+        if len(pages[-1]) >= _LINES_ON_A_PAGE and row[0]:  # a row with no name belongs to the last
+            pages.append([])
+        pages[-1] += [r"\midrule"] * (i == section.rule) + lines(row)
+    return ["\n".join([*top, *page, r"\bottomrule", rf"\end{{{kind}}}"]) for page in pages]
 
 
 def _cell(text: str) -> str:

@@ -16,7 +16,8 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS = "os^Dv"
 _GREY = "#555555"
 _CELLS = 400  # per side; of the points that share a cell, one is drawn
-_LEGEND_ROWS = 10
+_LEGEND_ROWS, _MOST_TICKS = 10, 8
+_DAYS = {"days": 1, "hours": 1 / 24, "minutes": 1 / 1440, "seconds": 1 / 86400, "ms": 1 / 864e5}
 
 
 class Points(NamedTuple):
@@ -25,7 +26,7 @@ class Points(NamedTuple):
     Attributes
     ----------
     x
-        Numbers or dates.
+        Numbers, dates, durations or ordered categories.
     """
 
     x: pd.Index
@@ -115,7 +116,9 @@ def draw_coefficients(axes: Axes | Sequence[Axes] | None, tidy: pd.DataFrame) ->
         for row in table.itertuples():
             ax.vlines(row.regime, row.lower, row.upper, color=_colour(row.regime))
             ax.plot(row.regime, row.estimate, "o", color=_colour(row.regime))
-        _frame(ax, "regime", "", whole=True).set_title(term, parse_math=False, size="medium")
+        _frame(ax, pd.Index(table["regime"]), "regime", "").set_title(
+            term, parse_math=False, size="medium"
+        )
         ax.set_xlim(-0.5, table["regime"].max() + 0.5)
     return panels
 
@@ -128,7 +131,7 @@ def draw_curves(
     style: str = "default",
 ) -> Axes:
     """Draw named curves over one axis; ``style`` is matplotlib's ``drawstyle``."""
-    ax = _frame(ax, *names, dated=_is_dated(x), whole=x.dtype.kind == "i")
+    ax = _frame(ax, x, *names)
     for j, (name, values) in enumerate(curves.items()):
         marker = _MARKERS[j % len(_MARKERS)] if len(x) <= 30 else None
         ax.plot(_numbers(x), values, color=_colour(j), marker=marker, ms=4, label=name, ds=style)
@@ -138,7 +141,7 @@ def draw_curves(
 
 
 def _scatter(ax: Axes | None, points: Points, *, legend: bool) -> tuple[Axes, Floats]:
-    ax, x, y = _frame(ax, *points.names, dated=_is_dated(points.x)), _numbers(points.x), points.y
+    ax, x, y = _frame(ax, points.x, *points.names), _numbers(points.x), points.y
     shown = _thinned(x, y)
     size = float(np.clip(110 / np.sqrt(len(x)), 1.2, 4))
     for j, rows in _regimes(points.labels[shown]):
@@ -153,9 +156,7 @@ def _scatter(ax: Axes | None, points: Points, *, legend: bool) -> tuple[Axes, Fl
             label=f"regime {j}",
             rasterized=len(shown) > 5000,
         )
-    if (
-        legend and 0 < points.labels.max() < _LEGEND_ROWS
-    ):  # beside the axes, so that it hides no row
+    if legend and 0 < points.labels.max() < _LEGEND_ROWS:  # beside the axes, to hide no row
         key = ax.legend(
             frameon=False, loc="upper left", bbox_to_anchor=(1, 1), markerscale=5 / size
         )
@@ -163,17 +164,31 @@ def _scatter(ax: Axes | None, points: Points, *, legend: bool) -> tuple[Axes, Fl
     return ax, x
 
 
-def _frame(ax: Axes | None, x: str, y: str, *, dated: bool = False, whole: bool = False) -> Axes:
+def _frame(ax: Axes | None, along: pd.Index, x: str, y: str) -> Axes:
+    """Return axes with these names, and with ticks that suit the values ``along`` them."""
     ax = ax or pyplot.figure(figsize=(7, 3.6), layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
+    if isinstance(along, pd.DatetimeIndex | pd.PeriodIndex):
+        ax.xaxis_date()
+        ax.xaxis.set_major_locator(
+            locator := dates.AutoDateLocator(minticks=3, maxticks=_MOST_TICKS)
+        )
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif isinstance(along, pd.CategoricalIndex):
+        codes = np.arange(0, len(along.categories), len(along.categories) // _MOST_TICKS + 1)
+        ax.set_xticks(codes, along.categories[codes].astype(str), parse_math=False)
+    elif isinstance(along, pd.TimedeltaIndex):
+        ends = _numbers(along[[along.argmin(), along.argmax()]])
+        unit = next((name for name, days in _DAYS.items() if np.ptp(ends) >= 3 * days), "ms")
+        ticks = ticker.MaxNLocator(_MOST_TICKS).tick_values(*ends / _DAYS[unit])[1:-1]
+        ax.set_xticks(np.multiply(ticks, _DAYS[unit]), [f"{tick:.10g}" for tick in ticks])
+        x = f"{x} ({unit})"
+    elif along.dtype.kind in "iu":
+        ax.xaxis.set_major_locator(
+            ticker.MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+        )
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
-    if dated:
-        ax.xaxis_date()
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    elif whole:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     return ax
 
 
@@ -185,12 +200,10 @@ def _regimes(labels: Ints) -> Iterator[tuple[int, Ints]]:
     return ((j, np.flatnonzero(labels == j)) for j in np.flatnonzero(np.bincount(labels)).tolist())
 
 
-def _is_dated(index: pd.Index) -> bool:
-    return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
-
-
 def _numbers(index: Any) -> Floats:
     """Return places on a matplotlib axis: dates by their own clock, and durations in days."""
+    if isinstance(index, pd.CategoricalIndex):
+        return np.asarray(index.codes, float)
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if isinstance(index, pd.DatetimeIndex):

@@ -5,7 +5,8 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from segreg.report.document import SIDE_BY_SIDE, Document, Section
+from segreg.report.document import Document
+from segreg.report.section import SIDE_BY_SIDE, Section
 from segreg.report.text import number
 
 

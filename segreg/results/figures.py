@@ -112,7 +112,9 @@ class Figures(Measures):
         history = self.history
         curves = {"best fit": history["objective"], "bound": history["bound"]}
         names = ("round", f"loss ({self._problem.loss.name})")
-        return plots.draw_curves(ax, history.index, curves, names, "steps-post")
+        ax = plots.draw_curves(ax, history.index, curves, names, "steps-post")
+        ax.set_ylim(np.array([-0.03, 1.05]) * (history["objective"].replace(np.inf, 0).max() or 1))
+        return ax
 
     def _column(self, term: str | None) -> int | None:
         """Return the column of x that a figure runs along, if it is one."""
@@ -130,5 +132,9 @@ class Figures(Measures):
     def _abscissa(self, column: int | None) -> tuple[pd.Index, str]:
         design = self._design
         if column is None:
-            return design.axis.values, "row" if design.axis.given else design.axis.name
+            axis = design.axis
+            return (
+                axis.labels if axis.is_ranked else axis.values,
+                "row" if axis.given else axis.name,
+            )
         return pd.Index(design.scaling.outer_x(design.x)[:, column]), design.encoder.terms[column]

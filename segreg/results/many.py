@@ -190,7 +190,8 @@ class ManyResults(Mapping[Hashable, Results]):
 
     def summary(self) -> "Summary":
         """Return a statsmodels ``Summary``: the numbers of regimes, common breaks and errors."""
-        from segreg.report.document import Document, Section
+        from segreg.report.document import Document
+        from segreg.report.section import Section
         from segreg.report.summary import table_section
 
         fits, errors = self._fits, self._failures

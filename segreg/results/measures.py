@@ -4,7 +4,6 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,6 @@ from segreg.results.tubes import TubeFacts
 from segreg.search.units import largest, totals
 from segreg.solve.options import Options
 from segreg.solve.run import solve_quickly
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, eq=False, repr=False)

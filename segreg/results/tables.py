@@ -64,8 +64,8 @@ class Tables(Figures):
         """Return a compact table with the regimes side by side, in the formats of a summary."""
         from segreg.report.columns import side_by_side
 
-        columns, notes = [self._columns(None)], [*self._search_notes(), *self._coefficient_notes()]
-        return side_by_side(self._design.encoder.formula.text, columns, notes, stars=stars)
+        title = self._design.encoder.formula.text
+        return side_by_side(title, [self._columns(None)], self._table_notes(), stars=stars)
 
     def _repr_html_(self) -> str:
         return str(self.table().as_html())
@@ -95,6 +95,9 @@ class Tables(Figures):
             heading = name if name and self.k == 1 else heading
             columns.append(Column(heading, tidy[tidy["regime"] == j], facts))
         return columns
+
+    def _table_notes(self) -> list[str]:
+        return [*self._search_notes(), *self._coefficient_notes()]
 
     def _data_facts(self) -> dict[str, str]:
         facts = {"Dep. variable": self._design.encoder.response, "Observations": f"{self.nobs:,}"}
