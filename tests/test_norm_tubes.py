@@ -70,6 +70,25 @@ def test_rows_inside_the_tubes_change_nothing(distance):
     assert many.objective == pytest.approx(narrowest(points, 2, 0, int(distance[1])), rel=2e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_columns_in_very_different_units_are_proven(unit):
+    points = np.random.default_rng(8).normal(size=(600, 3)) * [1, unit, 1]
+    df, options = pd.DataFrame(points).add_prefix("x"), {"structure": "clusters", "loss": "max"}
+    res = segreg.fit(df, "x0 ~ .", 2, distance="l1", **options)
+    assert res.status == "optimal"
+    along = [segreg.fit(df, f"{name} ~ .", 2, **options).objective for name in df]
+    assert res.objective <= min(along) * (1 + 1e-6)  # each axis is one of the norm's views
+
+
+@pytest.mark.parametrize("distance", ["vertical", "l2"])
+def test_tubes_near_the_rounding_level_are_proven(distance):
+    x, errors = np.random.default_rng(9).normal(size=(2, 40))
+    df = pd.DataFrame({"x": x, "y": np.where(np.arange(40) % 2, x, 1 - x) + 1e-8 * errors})
+    res = segreg.fit(df, "y ~ x", 2, structure="clusters", loss="max", distance=distance)
+    assert res.status == "optimal"
+    assert res.objective < 1e-8 * np.abs(errors).max()
+
+
 def test_the_bound_of_a_coarse_polytope_holds():
     points = np.random.default_rng(7).normal(size=(N, 3))
     df, measures = pd.DataFrame(points).add_prefix("x"), {"loss": "max", "distance": "l2"}

@@ -209,8 +209,12 @@ def fit_part(
                 continue
             try:
                 result = call.fit(series)
+                if result._outcome.stopped == "Ctrl-C" and isinstance(call.request.k, str):
+                    return harvest  # the tables could not show that its k is in doubt
                 records = Records.of_result(number, result, bootstrap=call.bootstraps)
                 kept = Kept.of(result)
+            except KeyboardInterrupt:  # which ends work that has no best so far
+                return harvest
             except Exception as error:  # whatever it is, it belongs to this series
                 error.__cause__ = error.__context__ = None  # tracebacks would hold the data
                 harvest.errors[number] = error.with_traceback(None)

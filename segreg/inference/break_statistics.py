@@ -45,8 +45,7 @@ def observed_splits(
             with run.budget.at_most(work):
                 run.search.run({k: 0.0})
             found.append(run.solution(k))
-            if run.budget.stopped:
-                raise KeyboardInterrupt  # the search caught Ctrl-C, but half a test is no test
+            run.budget.heed_ctrl_c()
     edges = [np.searchsorted(each.labels, np.arange(each.k + 1))[None] for each in found]
     return edges, [each.status == "optimal" for each in found]
 

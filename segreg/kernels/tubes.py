@@ -32,6 +32,8 @@ class Tree(NamedTuple):
     table, working, known
         All rows and the working set in each view, with one ``[x, y]`` per column; which rows
         have joined.
+    rounding
+        By how much a residual can be wrong in each view.
     tableaus, residuals, views, slots
         Stacks of fits, of their residuals and of their views, and each cluster's place in them.
     members, sizes
@@ -48,6 +50,7 @@ class Tree(NamedTuple):
     table: Floats
     working: Floats
     known: Ints
+    rounding: Floats
     tableaus: Floats
     residuals: Floats
     views: Ints
@@ -125,8 +128,8 @@ def _dual_bound(tableau: Floats, working: Floats) -> float:
 @step
 def _settle(tree: Tree, cluster: int) -> bool:
     """Refit a cluster in its slot, and return whether it is still narrower than the target."""
-    working = tree.working[tree.views[tree.slots[cluster]]]
-    rows, target = tree.counts[ROWS], tree.levels[TARGET]
+    view = tree.views[tree.slots[cluster]]
+    working, rows, target = tree.working[view], tree.counts[ROWS], tree.levels[TARGET]
     tableau, misses = tree.tableaus[tree.slots[cluster]], tree.residuals[tree.slots[cluster]]
     size, members = len(working), tree.members[cluster]
     point, entering, rates = tableau[size], tree.scratch[1, :size], tree.scratch[2, :size]
@@ -138,7 +141,7 @@ def _settle(tree: Tree, cluster: int) -> bool:
                 break
             _misses(point, working, 0, rows, misses)
             tree.counts[WORK] += 40 + size * (2 * size + rows // 10) + tree.sizes[cluster]
-            worst, reach = -1, point[size - 1] + 1e-8 * target + 1e-14
+            worst, reach = -1, point[size - 1] + 1e-8 * target + tree.rounding[view]
             for i in range(tree.sizes[cluster]):
                 if abs(misses[members[i]]) > reach:
                     worst, reach = members[i], abs(misses[members[i]])

@@ -87,6 +87,11 @@ class Budget(ExitStack):
     def stopped(self, cause: str) -> None:
         self._stopped = cause
 
+    def heed_ctrl_c(self) -> None:
+        """Raise the Ctrl-C that a search has caught, where its best fit so far is of no use."""
+        if self.stopped == "Ctrl-C":
+            raise KeyboardInterrupt
+
     def spend(self, work: float) -> None:
         """Count work that is about to be done, unless the time is up."""
         self.work -= work

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from segreg.kernels.arrays import Floats
 from segreg.problem.norms import BlockNorm
 from segreg.problem.polytopes import facets
 from segreg.problem.problem import Candidate, Problem
@@ -31,8 +32,8 @@ def narrowest_round_tubes(problem: Problem, k: int, budget: Budget, seed: int) -
 
     with budget.stoppable():
         for _ in range(_MOST_ROUNDS):
-            corners = np.unique(facets(normals).round(8), axis=0) * (1 + _ROUNDING)
-            if not (is_open() and budget.work > SECOND and has_room(problem, len(corners) // 2)):
+            corners = _corners(normals)
+            if not (is_open() and budget.work > SECOND and has_room(problem, len(corners))):
                 break
             around, reported = replace(norm, ball=BlockNorm(corners)), len(budget.trail)
             with budget.at_most(budget.left / 3):
@@ -40,14 +41,21 @@ def narrowest_round_tubes(problem: Problem, k: int, budget: Budget, seed: int) -
                 found = narrowest_tubes(replace(problem, norm=around), k, budget, seed, known)
             labels, coef = tighten(problem, found.coef)
             improved = search.offer(Fit(labels, coef, problem.value(labels, coef)))
-            bound, fresh = max(bound, found.bound), norm.normals(found.coef)
+            before, bound, fresh = bound, max(bound, found.bound), norm.normals(found.coef)
             normals = np.vstack([normals, fresh / norm.ball.support(fresh)[:, None]])
             del budget.trail[reported:]  # those were the polytope's widths
             budget.report(search.best.value, bound)
             budget.spend(0)
-            if not (improved or budget.is_timed or bound > search.best.value / 2):
+            if not (improved or found.bound > max(before * (1 - _GAP), search.best.value / 2)):
                 break  # no proof is in reach
         if is_open():
             search.start_at(search.best.coef)
             search.run(2 * SECOND, 25 * k)
     return Candidate(search.best.labels, search.best.coef, bound)
+
+
+def _corners(normals: Floats) -> Floats:
+    """Return one of each pair of opposite vertices of the polytope ``abs(normals @ v) <= 1``."""
+    corners = facets(normals)
+    corners = corners[corners @ np.exp(np.arange(corners.shape[1]) / 3) > 0]
+    return corners[np.unique(corners.round(8), axis=0, return_index=True)[1]] * (1 + _ROUNDING)

@@ -23,6 +23,7 @@ class TubeTree:
             table=cloud.tables,
             working=np.zeros((views, size, rows)),
             known=np.zeros(n, np.int64),
+            rounding=1e-14 * np.abs(cloud.tables[:, -1]).max(axis=1).clip(1),
             tableaus=np.zeros((k + depth, size + 3, size)),
             residuals=np.zeros((k + depth, rows)),
             views=np.zeros(k + depth, np.int64),

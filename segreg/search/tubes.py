@@ -22,7 +22,7 @@ from segreg.search.local import LocalSearch
 from segreg.search.refit import Refitter
 from segreg.search.tube_tree import TubeTree
 
-_GAP = 5e-7
+_GAP = 5e-7  # the kernel's slacks add 1e-7, and a round norm's 2e-8; all must stay below 1e-6
 _FIRST_ROUND, _LONGEST_ROUND, _TRIAL = 4e6, 0.04 * SECOND, 0.6 * SECOND
 _SETUP = 60  # for each number in a view
 _RUNG = 0.1
@@ -43,13 +43,15 @@ class _Prover:
     ----------
     hopeful
         Whether the whole tree may end within the budget; None while that is on trial.
+    is_stuck
+        Whether a tree has ended with a node that rounding left undecided.
     """
 
     def __init__(self, cloud: Cloud, k: int, start: Tubes, gap: float, cutoff: float) -> None:
         self._gap, self._cutoff, self._rung = gap, cutoff, 0.0
         self._trees = [TubeTree(cloud, k, 0) for _ in range(2)]
         self.hopeful: bool | None = None
-        self.bound = 0.0
+        self.bound, self.is_stuck = 0.0, False
         self._begin(start, math.inf)
 
     def _begin(self, best: Tubes, target: float) -> None:
@@ -85,6 +87,7 @@ class _Prover:
         self._busy = [tree for tree in self._busy if tree not in self._finished]
         if not self._busy:
             self.bound = max(self.bound, self._proven)
+            self.is_stuck |= self._proven == 0
         elif self.hopeful is not None:
             return best
         else:
@@ -156,17 +159,21 @@ class _Stall:
         self._budget, self._begun, self._gained = budget, budget.work, budget.work
         self._patience = SECOND * max(k * q / 6, 1) ** 2 * max(n / 300, 1)
         self._state = (math.inf, 0.0)
-        # Outliers make the last branches the largest, so the tree's progress then flatters it.
-        self._daunting = math.comb((problem.loss.outliers or 0) + k * q, k * q) > _MOST_CHOICES
+        # Where about half the rows may lie outside, none stands out. The last branches are then
+        # the largest by far, and the tree's progress flatters it.
+        spare = problem.loss.outliers or 0
+        self._daunting = (
+            k > 1 and spare > 0.4 * n and math.comb(spare + k * q, spare) > _MOST_CHOICES
+        )
 
     def ends(self, width: float, prover: _Prover) -> bool:
-        """Take note of where the search stands. Under a time limit, only the clock ends it."""
+        """Take note of where the search stands. A time limit keeps any hope alive."""
         budget, bound = self._budget, prover.bound
         if width < self._state[0] * (1 - 1e-4) or bound > self._state[1]:
             self._state, self._gained = (width, bound), budget.work
         idle, busy = self._gained - budget.work, self._begun - self._gained
-        hopeless = prover.hopeful is False or self._daunting
-        return hopeless and not budget.is_timed and idle > max(self._patience, 2 * busy)
+        hopeless = not budget.is_timed and (prover.hopeful is False or self._daunting)
+        return (hopeless or prover.is_stuck) and idle > max(self._patience, 2 * busy)
 
 
 def narrowest_tubes(

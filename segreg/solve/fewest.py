@@ -27,6 +27,7 @@ def fewest_regimes(problem: Problem, ks: list[int], limit: float, options: Optio
     solution, unit = outcome.solution, options.loss_unit
     undecided = ", ".join(str(each.k) for each in tried[:-1] if each.bound < limit)
     if solution.objective > limit:
+        budget.heed_ctrl_c()
         reached = f"the narrowest found for k={solution.k} is {solution.objective * unit:.6g}"
         if undecided or solution.bound < limit or solution.k < ks[-1]:
             raise SolverError(

@@ -86,10 +86,10 @@ def solve_quickly(problem: Problem, k: int, options: Options) -> Solution:
     quick = Options(
         method, seed=options.seed, threads=options.threads, progress=False, effort=effort
     )
-    outcome = solve(problem, k, quick)
-    if outcome.stopped:
-        raise KeyboardInterrupt  # the search caught Ctrl-C, but its fit would falsify the statistic
-    return outcome.solution
+    with start(problem, [k], quick) as run:
+        solution = run.finish(k).solution
+        run.budget.heed_ctrl_c()
+    return solution
 
 
 def _unrestricted(run: Run, k: int) -> Candidate | None:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol, cast
 
 from segreg.errors import SolverError
 from segreg.problem.effects import EffectsProblem
 from segreg.problem.problem import Candidate, Problem
+from segreg.problem.verify import verify
 from segreg.search.budget import SECOND, Budget
 from segreg.solve.options import Options
 
@@ -115,12 +116,25 @@ def ranked_segments(problem: Problem, k: int, options: Options, budget: Budget) 
 
 
 def tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
-    """Search for the narrowest clusters."""
+    """Search for the narrowest clusters; the other trees may prove what that leaves open."""
+    from segreg.search.proofs import best_clusters, is_in_reach
     from segreg.search.round_tubes import narrowest_round_tubes
     from segreg.search.tubes import narrowest_tubes
 
     narrowest = narrowest_round_tubes if problem.has_round_norm else narrowest_tubes
-    return narrowest(problem, k, budget, options.seed)
+    found = narrowest(problem, k, budget, options.seed)
+    checked = verify(problem, found)
+    settled = checked.gap <= budget.gap or found.bound >= budget.cutoff
+    if (
+        settled
+        or budget.stopped
+        or budget.work < SECOND
+        or not is_in_reach(problem, k, has_rival=False)
+    ):
+        return found
+    other = best_clusters(problem, k, budget, options.seed)
+    best = other if problem.value(other.labels, other.coef) < checked.objective else found
+    return replace(best, bound=max(found.bound, other.bound))
 
 
 def clusters(problem: Problem, k: int, options: Options, budget: Budget) -> Candidate:
