@@ -132,7 +132,8 @@ def tubes(problem: Problem, k: int, options: Options, budget: Budget) -> Candida
         or not is_in_reach(problem, k, has_rival=False)
     ):
         return found
-    other = best_clusters(problem, k, budget, options.seed)
+    with budget.at_most(0.6 * budget.work):
+        other = best_clusters(problem, k, budget, options.seed)
     best = other if problem.value(other.labels, other.coef) < checked.objective else found
     return replace(best, bound=max(found.bound, other.bound))
 
