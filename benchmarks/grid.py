@@ -25,7 +25,7 @@ LIMITS = ("refusal", "after Ctrl-C", "past time_limit")
 
 
 def interrupted(call, delay):
-    """Return what a call gives after a real SIGINT, and the seconds from that to its return."""
+    """Return what a call gives after a real SIGINT, and the seconds from that, if it came in time."""
     sent = []
 
     def press():
@@ -36,7 +36,7 @@ def interrupted(call, delay):
     timer.start()
     result = call()
     timer.cancel()
-    return result, time.perf_counter() - sent[0] if sent else 0.0
+    return result, {"after Ctrl-C": time.perf_counter() - sent[0]} if sent else {}
 
 
 def measure(cell, rng):
@@ -63,7 +63,8 @@ def measure(cell, rng):
     np.testing.assert_allclose([again.objective, many.fits["objective"][0]], res.objective, 1e-9)
     if (length := min(seconds["fit"], seconds["Model.fit"])) > LONG:
         late, limit = rng.uniform(0.3, 0.8) * length, rng.uniform(0.1, 0.5) * length
-        cut, seconds["after Ctrl-C"] = interrupted(lambda: segreg.fit(df, **arguments), late)
+        cut, waited = interrupted(lambda: segreg.fit(df, **arguments), late)
+        seconds |= waited
         hurried = timed("past time_limit", lambda: segreg.fit(df, **arguments, time_limit=limit))
         seconds["past time_limit"] = max(seconds["past time_limit"] - limit, 0)
         fits = (res, cut, hurried)
