@@ -70,7 +70,7 @@ def measure(cell, rng):
         fits = (res, cut, hurried)
         if max(each.bound for each in fits) > min(each.objective for each in fits) * (1 + 1e-6):
             raise AssertionError(f"A bound of {cell} is above a loss.")
-    gap = "no bound" if res.bound == 0 else f"gap {100 * res.gap:.2g}%"
+    gap = "no bound" if res.bound == 0 else f"gap {res.gap:.2%}"
     mark = f", {res.objective / planted - 1:.2%} above planted" * (res.objective > planted)
     return seconds, ("proven" if res.status != "feasible" else gap) + mark
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import segreg
+from segreg.search import quantile_costs
 from segreg.search.linear import quantile_fit
 
 KINDS = ["clear", "none", "outliers", "counts", "weights", "dates", "dummy"]
@@ -64,6 +65,15 @@ def test_refinement_finds_the_optimum(kind, n, q, monkeypatch):
             res = segreg.fit(df, formula, k, loss=loss, min_size=min_size, **arguments)
             assert (res.status, res.method) == ("optimal", "native")
             assert res.objective == pytest.approx(optimum, rel=1e-10)
+
+
+def test_runs_that_the_kernel_breaks_off_go_on_where_they_were(monkeypatch):
+    real = quantile_costs.grow
+    monkeypatch.setattr(quantile_costs, "grow", lambda *arguments: real(*arguments[:-1], 9000.0))
+    df, formula, _ = series("clear", 70, 2)
+    res = segreg.fit(df, formula, 3, loss=segreg.Quantile(0.5), min_size=6)
+    assert res.status == "optimal"
+    assert res.objective == pytest.approx(least_costs(df, 3, 6, 0.5)[-1], rel=1e-10)
 
 
 def test_three_coefficients_against_linear_programming():

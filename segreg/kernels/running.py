@@ -167,8 +167,11 @@ def grow(
     band: Band,
     vertex: Vertex,
     crossings: Crossings,
-) -> float:
-    """Write the least losses of several growing runs one after another; return the work done.
+    most: float,
+) -> tuple[int, float]:
+    """Write the least losses of growing runs one after another, until ``most`` work is done.
+
+    Return how many it wrote, and the work.
 
     Run ``(first, a, b)`` starts at the row ``first`` and ends at each of ``data.edges[a:b]``.
     The band's size is steered so that anchoring and pivoting take about equal work.
@@ -207,4 +210,6 @@ def grow(
                     fresh = True
             costs[done] = max(cost, 0.0)
             done += 1
-    return work
+            if work > most:
+                return done, work
+    return done, work

@@ -28,7 +28,7 @@ def nearest(distances: Floats, count: int) -> Bools:
 def split_into_bands(ranks: Floats) -> list[Band]:
     """Return bands that add up to these non-negative weights of values in ascending order."""
     n, steps = len(ranks), np.diff(ranks, prepend=0.0, append=0.0)
-    bands, opened = [], []
+    bands, opened, least = [], [], 1e-13 * ranks.max()
     for rank in np.flatnonzero(steps).tolist():
         step = float(steps[rank])
         if step > 0:
@@ -36,7 +36,7 @@ def split_into_bands(ranks: Floats) -> list[Band]:
         while step < 0 and opened:
             first, height = opened.pop()
             taken = min(height, -step)
-            if taken > 1e-13 * ranks.max():
+            if taken > least:
                 bands.append(Band(n - rank, rank - first, taken))
             if height > taken:
                 opened.append((first, height - taken))

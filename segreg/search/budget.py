@@ -95,11 +95,15 @@ class Budget(ExitStack):
     def spend(self, work: float) -> None:
         """Count work that is about to be done, unless the time is up."""
         self.work -= work
+        self.check()
+        self.show()
+
+    def check(self) -> None:
+        """Raise ``Stopped`` if the time is up or the user has pressed Ctrl-C. Jobs may call it."""
         if self.stopped is None and time.monotonic() >= self._deadline:
             self.stopped = "the time limit"
         if self.stopped is not None:
             raise Stopped
-        self.show()
 
     @property
     def is_timed(self) -> bool:

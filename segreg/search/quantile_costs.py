@@ -90,7 +90,20 @@ class Runs:
         vertex = Vertex(move, residuals, np.full(q, -1), np.eye(q), sides, gradient)
         crossings = Crossings(rates, steps, jumps, np.zeros(n, np.int64))
         costs = np.empty((runs[:, 2] - runs[:, 1]).sum())
-        return costs, grow(data, self.tau, runs, costs, band, vertex, crossings)
+        # A fit that drifts takes far more than its likely work. Going on means one run anew.
+        most, done, spent = 3 * _JOB_WORK + 4 * float(run_work(q, np.array(n), np.array(1))), 0, 0.0
+        while len(runs):
+            self.budget.check()
+            count, work = grow(data, self.tau, runs, costs[done:], band, vertex, crossings, most)
+            runs, done, spent = _without_first(runs, count), done + count, spent + work
+        return costs, spent
+
+
+def _without_first(runs: Ints, count: int) -> Ints:
+    """Return the runs without their first ``count`` ends."""
+    sizes, rest = runs[:, 2] - runs[:, 1], runs.copy()
+    rest[:, 1] += (count - (sizes.cumsum() - sizes)).clip(0)
+    return rest[rest[:, 1] < rest[:, 2]]
 
 
 def _relax(arrive: Floats, leave: Floats, inside: Floats, span: slice, costs: Floats) -> None:

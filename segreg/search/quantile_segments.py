@@ -66,6 +66,9 @@ class QuantileRefinement(Refinement):
     def _fewest_cells(self, k: int) -> int:
         return max(24, 3 * k)
 
+    def _drift(self, k: int) -> float:
+        return 8 if k == 2 else 1  # its two long runs pivot all the way past the break
+
     def _learn(
         self, programme: Passes, leave: Floats, after: Floats, targets: Mapping[int, float]
     ) -> None:

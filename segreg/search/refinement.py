@@ -103,7 +103,9 @@ class Refinement:
                 fit_inside = loose and inside < 8 * rough
                 rough += fit_inside * inside + _ROUND_OVERHEAD
                 last = len(finer) == positions
-                if exact < min(math.inf if last else _ROUNDS_PER_EXACT * rough, self._budget.work):
+                rounds = _ROUNDS_PER_EXACT / (self._drift(k) if pruning else 1)
+                worthwhile = math.inf if last else rounds * rough
+                if exact < min(worthwhile, self._budget.work):
                     self._raise_bounds(targets, self._try(cells.split(1), k), exact=True)
                     return
                 # Without a proof in reach, a round that only narrows the gap gets less.
@@ -134,6 +136,10 @@ class Refinement:
 
     def _fewest_cells(self, k: int) -> int:
         return max(_FEWEST_CELLS, 8 * k)
+
+    def _drift(self, k: int) -> float:
+        """Return by how much clear breaks make the exact programme dearer than it seems."""
+        return 1
 
     def _targets(self, penalties: Mapping[int, float]) -> dict[int, float]:
         """Return, for each k still open, the cost that a split must not exceed to matter."""

@@ -85,7 +85,8 @@ def _is_small(problem: Problem, k: int) -> bool:
     if norm is not None and (norm.corners is None or len(norm.corners) > 8):
         return norm.corners is None and loss.is_monotone and len(problem.y) * k <= 20
     choices = (k - 1) * (not isinstance(problem.structure, Segments)) + (k > 1) / 4
-    choices += sum(band.dropped > 0 for band in loss.bands) + k * (not loss.is_monotone)
+    if not loss.is_convex:
+        choices += sum(band.dropped > 0 for band in loss.bands) + k * (not loss.is_monotone)
     return len(problem.y) * choices * (1 if loss.power == 1 else 2) <= _FEW_BINARIES
 
 
