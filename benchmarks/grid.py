@@ -25,7 +25,7 @@ LIMITS = ("refusal", "after Ctrl-C", "past time_limit")
 
 
 def interrupted(call, delay):
-    """Return what a call gives after a real SIGINT, and the seconds from that, if it came in time."""
+    """Return what a call gives after a real SIGINT, and how long after, if it came in time."""
     sent = []
 
     def press():
