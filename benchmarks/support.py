@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import segreg
-from benchmarks.grid import losses
+from benchmarks.grid_cells import losses
 from benchmarks.harness import publish
 from segreg.solve.methods import NAMES
 

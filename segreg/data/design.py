@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -57,6 +58,11 @@ class Design:
     timed: bool
     groups: Groups | None
     grid: Grid | None = None
+
+    @cached_property
+    def input_order(self) -> Ints:
+        """The order that puts the fitted rows as they were in the input."""
+        return np.argsort(self.rows)
 
     @property
     def resolution(self) -> float:

@@ -6,11 +6,7 @@ import numpy as np
 
 from segreg.errors import DataError, OptionError
 from segreg.inference.break_tests import MOST_BREAKS, QUICK_WORK, TRIMMING, Tester
-from segreg.inference.criteria import (
-    SEQUENTIAL,
-    Choice,
-    Trial,
-)
+from segreg.inference.criteria import SEQUENTIAL, Choice, Trial
 from segreg.inference.sample import Sample
 from segreg.inference.sandwich import Sandwich
 from segreg.kernels.arrays import Ints

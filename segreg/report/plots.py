@@ -66,9 +66,8 @@ def draw_fit(
             along, low, high = _envelope(x[spell], fitted[spell])
             line = along.repeat(2), np.ravel([low, high], "F")
             if knots is not None:
-                line = _extended(
-                    *line, np.concatenate([along[:1], _numbers(knots), along[-1:]])[j:]
-                )
+                ends = np.concatenate([along[:1], _numbers(knots), along[-1:]])
+                line = _extended(*line, ends[j : j + 2])
             ax.plot(*line, color=_colour(j), lw=1.6)
             if tubes is not None:
                 width = tubes.widths[j]
@@ -227,10 +226,10 @@ def _thinned(x: Floats, y: Floats) -> Ints:
 
 
 def _extended(x: Floats, y: Floats, ends: Floats) -> tuple[Floats, Floats]:
-    """Return a line that runs on at its mean slope, to the first two of ``ends``."""
+    """Return a line that runs on at its mean slope, to the two ``ends``."""
     slope = (y[-1] - y[0]) / (np.ptp(x) or np.inf)
-    before, after = y[[0, -1]] + slope * (ends[:2] - x[[0, -1]])
-    return np.concatenate([ends[:1], x, ends[1:2]]), np.concatenate([[before], y, [after]])
+    before, after = y[[0, -1]] + slope * (ends - x[[0, -1]])
+    return np.concatenate([ends[:1], x, ends[1:]]), np.concatenate([[before], y, [after]])
 
 
 def _envelope(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -92,7 +92,7 @@ class ClusterResults(ClusterInference):
         """Return each row's group. A row that names none is a unit of its own."""
         design = self._design
         if new is None:
-            return self._clusters.units(count)[np.argsort(design.rows)]
+            return self._clusters.units(count)[design.input_order]
         if (groups := self._groups_of(read_new(new, design, response=True))) is None:
             return np.arange(count)
         return np.where(groups.codes < 0, len(groups.labels) + np.arange(count), groups.codes)

@@ -98,7 +98,7 @@ class EffectsResults(PanelResults):
         """Give x one more column, which holds each row's entity."""
         design, groups = self._design, self._groups
         if new is None:
-            return np.column_stack([x, groups.codes[np.argsort(design.rows)]])
+            return np.column_stack([x, groups.codes[design.input_order]])
         return np.column_stack([x, groups.read(read_new(new, design))])
 
     @property

@@ -43,7 +43,7 @@ class Planes(Predictions):
         design, (index, x, y) = self._design, self._observed(new)
         points = np.column_stack([design.scaling.outer_x(x), design.scaling.outer_y(y)])
         if new is None:
-            labels = self._solution.labels[np.argsort(design.rows)]
+            labels = self._solution.labels[design.input_order]
         else:
             nearest = self.classify(new)
             points[nearest.isna().to_numpy()], labels = np.nan, nearest.fillna(0).to_numpy(int)

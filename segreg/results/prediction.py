@@ -86,7 +86,7 @@ class Predictions(Coefficients, ABC):
             raise OptionError(f"regime={regime} does not exist. Use 0 to {self.k - 1}.")
         if new is None:
             index, x, _ = self._observed(None)
-            shares = choices[self._solution.labels[np.argsort(design.rows)]]
+            shares = choices[self._solution.labels[design.input_order]]
         else:
             frame = read_new(new, design)
             index, x = frame.index, design.read_x(frame)
@@ -120,7 +120,7 @@ class Predictions(Coefficients, ABC):
         """Return the rows' labels and their inner x and y, which are NaN if one lacks a value."""
         design = self._design
         if new is None:
-            order = np.argsort(design.rows)
+            order = design.input_order
             return design.series(design.y, "").index, design.x[order], design.y[order]
         frame = read_new(new, design, response=True)
         encoded = design.encoder.encode(frame, response=True)
@@ -137,7 +137,7 @@ class Predictions(Coefficients, ABC):
         """Return the inner weights of rows; a new row without one has weight 1."""
         design, name = self._design, self._design.weights_name
         if new is None:
-            return design.weights[np.argsort(design.rows)]
+            return design.weights[design.input_order]
         frame = read_new(new, design)
         if name is None or name not in names(frame):
             return 1 / design.weight_scale
